@@ -9,13 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from ogive.data.sample import Sample
-from ogive.estimation.start_guess import Guess
+from ogive.estimation.start_guess import EXPLAINED, Guess
 from ogive.model.system import CONSTANT, LinearSystem
 from ogive.numerics import jet
 from ogive.numerics.arrays import FloatArray
-
-EXPLAINED = 0.45
-"""The share of an indicator's variance that its factors are first taken to explain."""
 
 
 def starting_values(

@@ -15,6 +15,9 @@ from ogive.numerics.arrays import FloatArray
 
 MOST_PEOPLE = 3000
 
+EXPLAINED = 0.45
+"""The share of an indicator's variance that its factors are first taken to explain."""
+
 
 class Guess:
     def __init__(self, system: LinearSystem, sample: Sample, explained: float) -> None:
@@ -235,7 +238,36 @@ class Guess:
             pairs = [(a, b) for a in factors for b in factors]
             if not all((a, b) in covaried or (b, a) in covaried for a, b in pairs):
                 covariance = np.diag(self.explained / len(factors) * len(design) / scale**2)
+            elif self.explained == EXPLAINED:
+                covariance = self._matching(factors, design, inverse, covariance)
             self.growth.update(zip(pairs, covariance.ravel().tolist(), strict=True))
+
+    def _matching(
+        self, factors: tuple[str, ...], design: FloatArray, inverse: FloatArray, guess: FloatArray
+    ) -> FloatArray:
+        """The guess, moved towards the correlations of categorical waves that many people share."""
+        names = list(dict.fromkeys(name for factor in factors for name in self.loadings[factor]))
+        plain = self.model.parameterization == "theta" and not self.model.person_columns
+        if not plain or len(names) < 2 * len(factors) or not self._attenuation.keys() >= set(names):
+            return guess
+        scores = np.array([self.score[name] / self._attenuation[name] for name in names])
+        together = (scores != 0).astype(float) @ (scores != 0).T
+        if together.min() < 100:
+            return guess
+        correlations = np.clip(scores @ scores.T / together, -0.8, 0.8)
+        span = np.linalg.svd(design @ inverse)[0][:, : len(factors)]
+        shared = design @ guess @ design.T
+        for _ in range(8):  # principal axes, with each response's spread following its factors
+            spreads = np.sqrt(np.maximum(shared.diagonal(), 0) + 1 - self.explained)
+            target = correlations * np.outer(spreads, spreads)
+            np.fill_diagonal(target, shared.diagonal())
+            within = span.T @ target @ span
+            shared = span @ within @ span.T
+        sizes, axes = np.linalg.eigh(within)
+        root = span @ axes * np.sqrt(np.maximum(sizes, 0.03 * len(names)))
+        for name, row in zip(names, root, strict=True):
+            self.spread[name] *= float(np.sqrt(row @ row + 1 - self.explained))
+        return inverse @ root @ (inverse @ root).T
 
     def _design(self, factors: tuple[str, ...]) -> FloatArray:
         """Indicators, for some people where loadings are their own, by standardised loadings."""
