@@ -9,7 +9,7 @@ from ogive.analyses.dif_contrast import Contrast, Nesting, inherited
 from ogive.analyses.irt_fitting import Fitted, Fitter, free_labels
 from ogive.errors import EstimationError
 from ogive.estimation.likelihood import Likelihood
-from ogive.estimation.submodels import Submodel, Submodels
+from ogive.estimation.submodels import Peak, Submodel, Submodels
 from ogive.model.items import Item
 
 Names = frozenset[str]
@@ -24,6 +24,7 @@ class Models:
         self.testable = [item for item in base.scale.items if contrast.differences(item)]
         self._versions: dict[tuple[str, bool, bool], tuple[list[Item], Nesting]] = {}
         self._fits: dict[tuple[Names, Names], Fitted] = {}
+        self._peaks: dict[tuple[Item, ...], Peak] = {}
         widest = {item.name: contrast.widest(item) for item in self.testable}
         items = (each for item in base.scale.items for each in widest.get(item.name, [item]))
         scale = replace(base.scale, items=tuple(items))
@@ -62,8 +63,9 @@ class Models:
 
     def _quickly(self, freed: Names, same_slope: Names, near: Fitted) -> Fitted:
         start, submodel, own = self._submodel(freed, same_slope, near)
-        theta, loglik = self._family.maximise(submodel)
-        pairs = zip(submodel.owner.tolist(), theta.tolist(), strict=True)
+        peak = self._family.maximise(submodel, self._peaks.get(near.scale.items))
+        self._peaks[start.scale.items], loglik = peak, peak.value
+        pairs = zip(submodel.owner.tolist(), peak.theta.tolist(), strict=True)
         values = start.values | {own[k]: value for k, value in pairs if k >= 0}
         return Fitted(start.scale, values, loglik, self.fitter.capped(start.scale, values))
 

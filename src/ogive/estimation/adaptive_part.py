@@ -18,11 +18,12 @@ from ogive.estimation.part import (
     through_terms,
     values_of,
 )
+from ogive.estimation.picks import Picks
 from ogive.estimation.prior_grid import Grade, PriorGrid
 from ogive.estimation.rows import Evaluated, Rows
 from ogive.numerics import jet
 from ogive.numerics.adaptive import AnyNodes, Nodes, integrate_adaptive
-from ogive.numerics.arrays import FloatArray, IntArray
+from ogive.numerics.arrays import FloatArray
 from ogive.numerics.integral import Terms
 from ogive.numerics.jet import Jet, Value
 from ogive.numerics.laplace import laplace
@@ -39,8 +40,7 @@ Choice = Grade | Effort
 class Chunk(NamedTuple):
     rows: Rows
     given: Given
-    items: IntArray
-    codes: IntArray
+    picks: Picks
 
 
 class AdaptivePart:
@@ -102,7 +102,7 @@ class AdaptivePart:
 
     def metric(self, theta: Jet) -> FloatArray:
         def chunk_metric(chunk: Chunk) -> FloatArray:
-            weights = (chunk.codes >= 0) * chunk.rows.weights[:, None, None]
+            weights = (chunk.picks.codes >= 0) * chunk.rows.weights[:, None, None]
             return moment_metric(self.setting, self.terms(theta, chunk), theta, weights)
 
         return sum(map_chunks(chunk_metric, self.chunks), np.zeros((theta.tangent.shape[1],) * 2))
@@ -129,7 +129,7 @@ class AdaptivePart:
         return before != (self._steep, self._grid.grade, self._rule.effort, spread.size)
 
     def terms(self, theta: Value, chunk: Chunk) -> Terms[Value]:
-        return self.setting.conditional(theta, chunk.given).terms(chunk.items, chunk.codes)
+        return self.setting.conditional(theta, chunk.given).terms(chunk.picks)
 
     def rule_at(self, theta: FloatArray, rough: bool = False) -> tuple[Choice, Nodes]:
         information, ratio = self._spread(theta)
@@ -163,7 +163,7 @@ class AdaptivePart:
     def _spread(self, theta: FloatArray) -> tuple[FloatArray, float]:
         """Each axis's information, and the steepest answer's explained to residual variance."""
         conditional = self.setting.conditional(theta, self._probe.given)
-        tops = conditional.terms(self._probe.items, self._probe.codes).tops
+        tops = conditional.terms(self._probe.picks).tops
         return conditional.information, steepness(self.setting, tops)
 
     def _wants_grid(self, information: FloatArray, ratio: float) -> bool:
@@ -207,6 +207,5 @@ def _pack(setting: Setting, rows: Rows) -> Chunk:
     among = np.argsort(~used, 1, kind="stable")[:, : max(used.sum(1).max(), 1), None]
     people = np.arange(len(rows))[:, None, None]
     within = within[people[..., 0], among[..., 0]]
-    return Chunk(
-        rows, rows.given(), blocks[among, within], codes[people, among, within].astype(np.intp)
-    )
+    items, codes = blocks[among, within], codes[people, among, within].astype(np.intp)
+    return Chunk(rows, rows.given(), Picks(setting.system, items, codes))

@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from ogive.estimation.objective import RunawayError
+from ogive.estimation.picks import Picks
 from ogive.estimation.structure import Structure
 from ogive.model.parameters import Columns
 from ogive.model.system import LINK_VARIANCE, LinearSystem, Moments, Names
 from ogive.numerics import jet
-from ogive.numerics.arrays import BoolArray, FloatArray, IntArray
+from ogive.numerics.arrays import BoolArray, FloatArray, IntArray, identity
 from ogive.numerics.integral import Terms
 from ogive.numerics.jet import Value
 from ogive.numerics.links import OPEN
@@ -101,41 +102,34 @@ class Conditional:
         shared = self.given.pattern is None or matrix.shape[0] == 1
         return matrix if shared else matrix[self.given.pattern]
 
-    def terms(self, items: IntArray, codes: IntArray) -> Terms[Value]:
-        """For people by blocks by answers: each one's outcome and category, or -1 for none."""
-        people = np.arange(len(items))[:, None, None]
-
-        def pick(matrix: Value, *index: IntArray) -> Value:
-            lead = people.reshape(-1, *[1] * (index[0].ndim - 1)) if matrix.shape[0] > 1 else 0
-            return matrix[(lead, *index)]
-
+    def terms(self, picks: Picks) -> Terms[Value]:
+        items, parents = picks.items, picks.parents
         thresholds = self.moments.thresholds(self.outcomes)
         self._check_order(jet.value(thresholds))
-        # The highest category is mirrored, so that it too is an interval open below.
-        highest = codes == self.system.threshold_totals[items]
-        sign: Value = np.where(codes < 0, 0.0, np.where(highest, -1.0, 1.0))
-        middle = (codes > 0) & ~highest
-        scale: Value = pick(self._residual_split[1], items) if self.structure.scaled else 1.0
-        upper = level = pick(thresholds, items, codes - highest)
-        if self._has_direct_effects:
-            level = upper - pick((self._direct @ self.given.values[:, :, None])[..., 0], items)
-        # Each block of answers reads the constant and the few causes that have paths to it.
-        sources, parents = self._sources(), self._parents(items, codes)
-        row = [level[..., None], pick(self.loadings, items[..., None], parents[:, :, None])]
-        read = np.concatenate([np.zeros((*parents.shape[:2], 1), np.intp), 1 + parents], 2)
+        scale: Value = picks.of(self._residual_split[1], items) if self.structure.scaled else 1.0
+        upper = picks.of(thresholds, items, picks.upper)
+        # Each block of answers reads the few causes that have paths to it.
+        if parents is None:
+            tops = picks.of(self.loadings, items) @ self._sources()[:, None]
+        else:
+            loadings = picks.of(self.loadings, items[..., None], parents[:, :, None])
+            tops = loadings @ picks.of(self._sources(), parents)
+        axes = identity(tops.shape[-1])
         if len(self.structure.pairs):
-            row.append(pick(self._residual_split[0], items)[..., None])
-            read = np.concatenate([read, np.full_like(read[..., :1], -1)], 2)
-        tops = (jet.concatenate(row) * (sign * scale)[..., None]) @ pick(sources, read)
-        if codes.min() < 0:
-            tops = tops + (codes < 0)[..., None] * (-OPEN / 2 * np.eye(1, tops.shape[-1])[0])
-        widest = WIDEST[tops.shape[-1] > 2]
-        if (jet.value(tops)[..., 1:] ** 2).sum(-1).max() > widest**2 * self._link_variance:
+            tops = tops + picks.of(self._residual_split[0], items)[..., None] * axes[-1]
+        level = upper
+        if self._has_direct_effects:
+            level = upper - picks.of((self._direct @ self.given.values[:, :, None])[..., 0], items)
+        tops = jet.less_first(tops, level) * (-picks.signs * scale)[..., None]
+        if picks.blanks is not None:
+            tops = tops + picks.blanks * (-OPEN / 2 * axes[0])
+        slopes, widest = jet.value(tops)[..., 1:], WIDEST[len(axes) > 2]
+        if np.vecdot(slopes, slopes).max() > widest**2 * self._link_variance:
             raise RunawayError
-        if not middle.any():
+        if picks.open_gaps is None:
             return Terms(tops)
-        lower = pick(thresholds, items, np.maximum(codes - 1, 0))
-        return Terms(tops, (lower - upper) * (middle * scale) + OPEN * ~middle)
+        lower = picks.of(thresholds, items, picks.lower)
+        return Terms(tops, (lower - upper) * (picks.middle * scale) + picks.open_gaps)
 
     def shifts(self, columns: IntArray) -> Value:
         """How these columns of `given.values` move the centre of the standard normal variables."""
@@ -155,7 +149,7 @@ class Conditional:
         return jet.sqrt(variance + _shortfall(jet.value(variance) / least, 1.0) * least)
 
     def _sources(self) -> Value:
-        """As coefficients on (1, u): the constant, minus each cause, and minus a block's own."""
+        """Each cause, as coefficients on (1, u)."""
         parts = [
             self.by_person(self.means) @ self.given.values[:, :, None],
             self.by_person(self.factor),
@@ -165,17 +159,7 @@ class Conditional:
             parts.append(spread @ self.specific_deviations[..., None])
         elif self.structure.nested:
             parts.append(np.zeros((1, 1, 1)))
-        causes = jet.concatenate(parts)
-        ends = np.eye(causes.shape[-1])[None]
-        return jet.concatenate([ends[:, :1], -causes, -ends[:, -1:]], 1)
-
-    def _parents(self, items: IntArray, codes: IntArray) -> IntArray:
-        """People by blocks by the causes with a path to the block, padded with other causes."""
-        linked = self.system.categorical_parents
-        if linked.shape[1] < 4:
-            return np.arange(linked.shape[1])[None, None]
-        used = (linked[items] & (codes >= 0)[..., None]).any(2)
-        return np.argsort(~used, 2, kind="stable")[..., : used.sum(2).max()]
+        return jet.concatenate(parts)
 
     @property
     def _has_direct_effects(self) -> bool:
@@ -206,6 +190,14 @@ class Conditional:
             weight = weight * jet.value(self._residual_split[1]).mean(0)[:, None]
         reach = jet.value(self.loadings) @ jet.value(spread) * weight
         dimensions = self.structure.dimensions
+        if len(self.structure.shared) == dimensions == 1:
+            strength = max(float(np.vdot(reach, reach)) / len(reach), 1e-8)
+            information = jet.value(covariance)[:, 0] * strength
+            if information.min() >= FLOOR and information.max() < np.inf:  # nothing to choose
+                root = jet.sqrt(covariance)
+                self.factor, self.reader = spread * root, 1 / jet.value(root)
+                self.information = information.max(0)
+                return
         if dimensions < len(self.structure.shared):
             # Only some combinations of the residuals reach the outcomes.
             combine = np.linalg.svd(reach[0], full_matrices=False)[0][:, :dimensions].T
@@ -215,21 +207,15 @@ class Conditional:
         else:
             whiten, restore = _whitener(reach.reshape(-1, dimensions) / np.sqrt(len(reach)))
         whitened = jet.value(whiten) @ jet.value(covariance) @ jet.value(whiten).mT
-        information = whitened[:, 0]
-        if dimensions > 1:
-            information, turn = np.linalg.eigh(whitened)
-            information, turn = information[:, ::-1], turn[:, :, ::-1]
-            whiten, restore = turn.mT @ whiten, restore @ turn
+        information, turn = np.linalg.eigh(whitened)
+        information, turn = information[:, ::-1], turn[:, :, ::-1]
+        whiten, restore = turn.mT @ whiten, restore @ turn
         if not np.isfinite(information).all():
             raise np.linalg.LinAlgError("a variance cannot be computed")
+        turned = whiten @ covariance @ whiten.mT
         if information.min() < FLOOR:
-            lift = _shortfall(information, FLOOR)[:, None, :] * np.eye(dimensions)
-            root = jet.cholesky(whiten @ covariance @ whiten.mT + lift)
-        elif dimensions == len(self.structure.shared) == 1:
-            root = jet.sqrt(covariance)
-            whiten = restore = np.ones((1, 1))
-        else:
-            root = jet.cholesky(whiten @ covariance @ whiten.mT)
+            turned = turned + _shortfall(information, FLOOR)[:, None, :] * identity(dimensions)
+        root = jet.cholesky(turned)
         self.factor = spread @ restore @ root
         self.information = np.maximum(information.max(0), FLOOR)
         self.reader = jet.value(whiten) / jet.value(root).diagonal(0, 1, 2)[..., None]
@@ -249,6 +235,8 @@ class Conditional:
         return loading, ((variance - loading * loading) / self._link_variance) ** -0.5
 
     def _check_order(self, thresholds: FloatArray) -> None:
+        if thresholds.shape[2] < 2:
+            return
         real = np.arange(1, thresholds.shape[2]) < self.system.threshold_totals[:, None]
         if (real & (thresholds[..., 1:] < thresholds[..., :-1])).any():
             raise np.linalg.LinAlgError("thresholds are out of order")
@@ -257,9 +245,6 @@ class Conditional:
 def _whitener(reach: FloatArray) -> tuple[FloatArray, FloatArray]:
     """W with `W' W = reach' reach`, kept clear of singular, and its inverse."""
     size = reach.shape[1]
-    if size == 1:
-        strength = np.maximum(np.sqrt(reach.T @ reach), 1e-4)
-        return strength, 1 / strength
     padded = np.vstack([reach, np.zeros((size, size))])  # there may be fewer outcomes than axes
     _, strength, axes = np.linalg.svd(padded, full_matrices=False)
     strength = np.maximum(strength, max(1e-10 * strength[0], 1e-4))

@@ -49,7 +49,7 @@ def posterior(
         latent = _latent(conditional, chunk)
         centre, spread = latent.mean, latent.rest
         if part and chunk:
-            terms = conditional.terms(chunk.items, chunk.codes)
+            terms = conditional.terms(chunk.picks)
             if method == "map":
                 fitted = laplace(setting.link, terms, setting.structure.nested, 1e-10)
                 frame = _joint_frame(fitted, setting.structure)
@@ -90,7 +90,7 @@ def posterior_draws(
             noise = rng.standard_normal((draws, len(rows), len(model.latent), 1))
             values = axes * np.sqrt(np.maximum(sizes, 0))[:, None, :] @ noise
             if chunk:
-                terms = conditional.terms(chunk.items, chunk.codes)
+                terms = conditional.terms(chunk.picks)
                 values += latent.loadings @ _metropolis(setting, terms, draws, rng)
             result[:, rows.ids] = latent.mean + values[..., 0]
     return result
@@ -146,7 +146,7 @@ def _blocks(structure: Structure, chunk: Chunk) -> IntArray:
     block_of = np.zeros(structure.blocks.max() + 1, np.intp)
     block, _ = np.nonzero(structure.blocks >= 0)
     block_of[structure.blocks[structure.blocks >= 0]] = block
-    return block_of[chunk.items[:, :, :1]]
+    return block_of[chunk.picks.items[:, :, :1]]
 
 
 def _joint_frame(placement: FloatArray, structure: Structure) -> FloatArray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.data.sample import Sample
 from ogive.model.graph import linked_sets
-from ogive.model.system import LINK_VARIANCE, LinearSystem
+from ogive.model.system import LinearSystem
 from ogive.model.table import Parameter
 from ogive.numerics import jet
 from ogive.numerics.alternating import rough_curves
@@ -17,6 +17,8 @@ MOST_PEOPLE = 3000
 
 EXPLAINED = 0.45
 """The share of an indicator's variance that its factors are first taken to explain."""
+RESIDUAL = {"logit": 1.7**2, "probit": 1.0}
+"""The variance of the normal curve that lies closest to each link."""
 
 
 class Guess:
@@ -38,17 +40,20 @@ class Guess:
         """A standardised stand-in for each variable, zero where it is missing."""
         self.spread = dict(zip(model.outcomes, spreads.tolist(), strict=True))
         delta = model.parameterization == "delta"
-        response = 1.0 if delta else (LINK_VARIANCE[model.link] / (1 - explained)) ** 0.5
+        response = 1.0 if delta else (RESIDUAL[model.link] / (1 - explained)) ** 0.5
         self.spread.update(dict.fromkeys(model.categorical, response))
         quantiles = self._normal_quantiles()
         self._quantiles = {
             name: row[row < np.inf] for name, row in zip(model.categorical, quantiles, strict=True)
         }
-        kept = jet.normal_density(quantiles).sum(1) / spreads[len(model.continuous) :]
+        steps = jet.normal_density(quantiles) / spreads[len(model.continuous) :, None]
+        kept, bent = steps.sum(1), (steps * np.minimum(quantiles, 40)).sum(1) / 2**0.5
         self._attenuation = dict(
             zip(model.categorical, np.clip(kept, 0.4, 1).tolist(), strict=True)
         )
         """The correlation of each categorical outcome with its latent response."""
+        self._bend = dict(zip(model.categorical, bent.tolist(), strict=True))
+        """Its correlation with the square of that response."""
         self.loadings: dict[str, dict[str, Parameter]] = {name: {} for name in model.latent}
         self.variances: dict[str, Parameter] = {}
         for row in reversed(model.parameters):
@@ -146,10 +151,9 @@ class Guess:
         spreads = np.array([self.spread[name] for name in rows])
         fixed = np.array([self._fixed_loading(row) for row in rows.values()])
         known = np.flatnonzero(~np.isnan(fixed))
-        signs, strength = _signs_and_strengths(scores)
-        strength = np.clip(
-            strength / [self._attenuation.get(name, 1.0) for name in rows], 0.25, 0.88
-        )
+        straight = np.array([self._attenuation.get(name, 1.0) for name in rows])
+        bent = np.array([self._bend.get(name, 0.0) for name in rows])
+        signs, strength = _signs_and_strengths(scores, straight, bent)
         pointer = fixed[known] @ signs[known] if fixed[known].any() else signs.sum()
         signs = -signs if pointer < 0 else signs
         composite = signs @ scores
@@ -160,7 +164,7 @@ class Guess:
             if self.model.parameterization == "theta" and len(known) < 2:
                 # A categorical response's spread grows with its loading.
                 categorical = np.array([name in self._attenuation for name in rows])
-                own = np.sqrt(LINK_VARIANCE[self.model.link] / (1 - strength**2))
+                own = np.sqrt(RESIDUAL[self.model.link] / (1 - strength**2))
                 spreads = np.where(categorical, own, spreads)
                 self.spread.update(zip(rows, spreads.tolist(), strict=True))
             loadings = signs * strength * spreads
@@ -200,7 +204,7 @@ class Guess:
         slopes, locations = rough_curves(
             (answers > steps).astype(float), ~np.isnan(answers) / counts[item, None]
         )
-        unit = np.sqrt(LINK_VARIANCE[self.model.link] / LINK_VARIANCE["logit"])
+        unit = np.sqrt(RESIDUAL[self.model.link] / RESIDUAL["logit"])
         loadings = np.bincount(item, slopes) / counts * unit
         for k, name in enumerate(names):
             cuts = np.sort(loadings[k] * locations[item == k]) + 0.1 * np.arange(counts[k])
@@ -282,8 +286,13 @@ class Guess:
         return design[~np.isnan(design).any(2)]
 
 
-def _signs_and_strengths(scores: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Which way each indicator points, and its correlation with their common factor."""
+def _signs_and_strengths(
+    scores: FloatArray, straight: FloatArray, bent: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Which way each indicator points, and its response's correlation with their common factor.
+
+    `straight` and `bent` are the scores' correlations with their responses and with the squares.
+    """
     own, signs = (scores * scores).sum(1), np.ones(len(scores))
     for _ in range(2):  # turn reversed indicators the way of the rest
         signs = np.where(scores @ (signs @ scores) < signs * own, -1.0, 1.0)
@@ -291,7 +300,13 @@ def _signs_and_strengths(scores: FloatArray) -> tuple[FloatArray, FloatArray]:
     rest = total - signs[:, None] * scores
     with_rest = (scores * rest).sum(1) / np.sqrt(own * (rest * rest * (scores != 0)).sum(1))
     reliability = (1 - own.sum() / (total @ total)) * len(scores) / max(len(scores) - 1, 1)
-    return signs, np.nan_to_num(np.abs(with_rest) / np.sqrt(max(0.3, reliability)), nan=0.6)
+    strength = np.zeros(len(scores))
+    for _ in range(3):  # skewed indicators agree through the factor's square too
+        curved = signs * bent * strength
+        shared = (curved * strength) @ own / np.sqrt(len(total) * (total @ total) + 1e-300)
+        path = straight * np.sqrt(max(0.3, reliability - shared**2)) + curved * shared
+        strength = np.where(np.isfinite(with_rest), np.abs(with_rest) / path, 0.6).clip(0.25, 0.92)
+    return signs, strength
 
 
 def _continued(known: np.ndarray, values: FloatArray) -> FloatArray:

@@ -30,6 +30,16 @@ class Submodel(NamedTuple):
     """Of the large model's parameters, equal where they share an owner."""
 
 
+class Peak(NamedTuple):
+    """A submodel's maximum, in the large model's parameters."""
+
+    theta: FloatArray
+    value: float
+    seen: FloatArray
+    gradient: FloatArray
+    """The last point that was evaluated, and the large model's gradient there."""
+
+
 class Submodels:
     """`lower` and `upper` limit each parameter. A maximum that breaks any other restriction
     raises EstimationError, and needs the full optimiser.
@@ -56,20 +66,18 @@ class Submodels:
     def central_value(self) -> float:
         return self._there.value
 
-    def maximise(self, submodel: Submodel) -> tuple[FloatArray, float]:
-        """The large model's parameters at the submodel's maximum, and the value there."""
+    def maximise(self, submodel: Submodel, near: Peak | None = None) -> Peak:
+        """`near` is another submodel's maximum, by default the centre."""
         with serial_blas(), np.errstate(all="ignore"):
-            theta, value = self._climb(_Space(submodel))
-            state = self._restrictions.at(theta)
+            peak = self._climb(_Space(submodel), near)
+            state = self._restrictions.at(peak.theta)
         if state.violated() or (np.abs(state.equalities) > 1e-6).any():
             raise EstimationError("The nested model's maximum lies at a restriction.")
-        return theta, value
+        return peak
 
-    def _climb(self, space: "_Space") -> tuple[FloatArray, float]:
-        x, lower, upper = (each[space.first] for each in (space.start, self.lower, self.upper))
-        central = np.array_equal(space.start, self._centre)
-        here = self._there if central else self._evaluate(space.start, 1)
-        hessian = space.hessian(self._there.hessian)
+    def _climb(self, space: "_Space", near: Peak | None) -> Peak:
+        lower, upper = self.lower[space.first], self.upper[space.first]
+        x, here, hessian = self._begin(space, near)
         for count in range(1, MOST_STEPS):
             if here is None:
                 break
@@ -80,16 +88,36 @@ class Submodels:
             step, hessian = _newton_step(gradient, hessian, held)
             if (gain := float(gradient @ step) / 2) < LAST_GAIN:
                 last = np.clip(x + step, lower, upper)
-                return space.at(last), here.value + max(float(gradient @ (last - x)) / 2, 0.0)
+                value = here.value + max(float(gradient @ (last - x)) / 2, 0.0)
+                return Peak(space.at(last), value, space.at(x), here.gradient)
             before, here = here, None
-            for length in 0.3 ** np.arange(12):
-                trial = np.clip(x + length * step, lower, upper)
+            for shrinking in range(12):
+                trial = np.clip(x + 0.3**shrinking * step, lower, upper)
                 found = self._evaluate(space.at(trial), 1)
                 if found and found.value > before.value - 1e-4 * min(gain, 1):
                     change = space.gradient(found.gradient) - gradient
                     hessian, x, here = bfgs_update(hessian, trial - x, change), trial, found
                     break
         raise EstimationError("The nested model did not converge.")
+
+    def _begin(
+        self, space: "_Space", near: Peak | None
+    ) -> tuple[FloatArray, Evaluation | None, FloatArray]:
+        """A first point, the evaluation there, and a Hessian."""
+        x, hessian = space.start[space.first], self._there.hessian
+        if np.array_equal(space.start, self._centre):
+            return x, self._there, space.hessian(hessian)
+        if near and space.fixes_as(near.seen) and space.fixes_as(self._centre):
+            # The quadratic around the other maximum says where this one is, at no cost.
+            change = near.gradient - self._there.gradient
+            hessian = bfgs_update(hessian, near.seen - self._centre, change)
+            gradient = space.gradient(near.gradient + hessian @ (space.start - near.seen))
+            step = _newton_step(gradient, space.hessian(hessian), np.zeros(len(x), bool))[0]
+            ahead = np.clip(x + step, self.lower[space.first], self.upper[space.first])
+            found = self._evaluate(space.at(ahead), 1)
+            if found and found.value > min(self._there.value, near.value) - 1:
+                return ahead, found, space.hessian(hessian)
+        return x, self._evaluate(space.start, 1), space.hessian(self._there.hessian)
 
     def _evaluate(self, theta: FloatArray, order: int) -> Evaluation | None:
         try:
@@ -105,14 +133,18 @@ class _Space:
     def __init__(self, submodel: Submodel) -> None:
         self.start, owner = submodel.start, submodel.owner
         self._moving = np.argsort(owner, kind="stable")[np.count_nonzero(owner < 0) :]
-        self._owner = owner[self._moving]
-        self._runs = np.flatnonzero(np.diff(self._owner, prepend=-1))
+        self._owner, self._fixed = owner[self._moving], owner < 0
+        self._runs = self._owner.searchsorted(np.arange(owner.max() + 1))
         self.first = self._moving[self._runs]
 
     def at(self, x: FloatArray) -> FloatArray:
         theta = self.start.copy()
         theta[self._moving] = x[self._owner]
         return theta
+
+    def fixes_as(self, theta: FloatArray) -> bool:
+        """Whether the point has the values that the submodel fixes, or none far from them."""
+        return bool(np.abs(theta - self.start)[self._fixed].max(initial=0.0) < 10)
 
     def gradient(self, large: FloatArray) -> FloatArray:
         return np.add.reduceat(large[self._moving], self._runs)

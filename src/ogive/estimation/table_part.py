@@ -20,14 +20,16 @@ from ogive.estimation.part import (
     through_terms,
     values_of,
 )
+from ogive.estimation.picks import Picks
 from ogive.estimation.prior_grid import Grade, PriorGrid
 from ogive.estimation.rows import Evaluated, Rows
 from ogive.numerics import jet
+from ogive.numerics.answers import Answers
 from ogive.numerics.arrays import FloatArray, IntArray
 from ogive.numerics.integral import Integral, Terms
 from ogive.numerics.jet import Jet, Value
 from ogive.numerics.quadrature import nodes_needed
-from ogive.numerics.shared_grid import Answers, integrate_shared
+from ogive.numerics.shared_grid import integrate_shared
 
 SMALL_WORK = 3e6
 """Below this a coarse grid saves less time than the extra steps cost."""
@@ -62,7 +64,8 @@ class TablePart:
         self.tabled = (
             paired_categories(rows.codes, thresholds, pairs) if len(pairs) else self.singles
         )
-        _, _, chosen, item_ends, corners = self.tabled
+        items, codes, chosen, item_ends, corners = self.tabled
+        self._picks = Picks(setting.system, items[None, None], codes[None, None])
         covariates = values[:, shifting] - centre[:, shifting]
         self.answers = Answers(chosen, item_ends, rows.weights, covariates, corners)
         self.grid = PriorGrid(setting)
@@ -119,7 +122,8 @@ class TablePart:
             values[:, self.shifting] += np.sqrt(count) * np.concatenate([root, -root])
         given = replace(self.given, values=values)
         items, codes = (np.tile(each, (len(values), 1, 1)) for each in self.singles[:2])
-        terms = self.setting.conditional(theta, given).terms(items, codes)
+        picks = Picks(self.setting.system, items, codes)
+        terms = self.setting.conditional(theta, given).terms(picks)
         counts = np.broadcast_to(self._counts / len(values), items.shape)
         return moment_metric(self.setting, terms, theta, counts)
 
@@ -168,9 +172,7 @@ class TablePart:
 
     def _new_point(self, theta: Value) -> _Point:
         conditional = self.setting.conditional(theta, self.given)
-        tops, gaps, _ = conditional.terms(
-            self.tabled.items[None, None], self.tabled.codes[None, None]
-        )
+        tops, gaps, _ = conditional.terms(self._picks)
         # Near a singular covariance matrix a shift is too long to follow by weights alone.
         follows = len(self.shifting) and conditional.information.min() > 1e-3
         shifts = conditional.shifts(self.shifting) if follows else None

@@ -13,7 +13,7 @@ import numpy as np
 from ogive.model.parameters import Columns, Lookup, ParameterMap, Place
 from ogive.model.table import Model
 from ogive.numerics import jet
-from ogive.numerics.arrays import BoolArray, FloatArray, IntArray
+from ogive.numerics.arrays import BoolArray, FloatArray, IntArray, identity
 from ogive.numerics.jet import Value
 
 CONSTANT = ""
@@ -71,6 +71,7 @@ class LinearSystem:
         self.causes: Names = tuple(name for name in model.variables if name in sources)
         """The variables that paths start from."""
         self._layouts: dict[tuple[int, Kind, Names, Names], _Layout] = {}
+        self._threshold_names: dict[Names, Names] = {}
 
     def at(self, theta: Value, group: int = 0, columns: Columns | None = None) -> "Moments":
         """`columns` holds the model's `person_columns` for the people wanted."""
@@ -85,6 +86,19 @@ class LinearSystem:
         if key not in self._layouts:
             self._layouts[key] = self._lay_out(self.entries[group][kind], rows, columns)
         return self._layouts[key]
+
+    def threshold_names(self, outcomes: Names) -> Names:
+        """t1, t2 and so on, as far as any of these outcomes goes."""
+        if outcomes not in self._threshold_names:
+            most = max(map(self.threshold_counts.__getitem__, outcomes), default=0)
+            self._threshold_names[outcomes] = tuple(f"t{k + 1}" for k in range(most))
+        return self._threshold_names[outcomes]
+
+    @cached_property
+    def implicit_variances(self) -> list[Names]:
+        """For each group, the categorical outcomes whose residual variance has no row."""
+        names = self.model.categorical
+        return [tuple(n for n in names if n not in stated) for stated in self.stated_variances]
 
     @cached_property
     def threshold_totals(self) -> IntArray:
@@ -180,17 +194,16 @@ class Moments:
 
     def thresholds(self, names: Names) -> Value:
         """People by outcomes by thresholds, padded with zeros to the largest count."""
-        most = max(map(self.system.threshold_counts.__getitem__, names), default=0)
-        return self.block("threshold", names, tuple(f"t{k + 1}" for k in range(most)))
+        return self.block("threshold", names, self.system.threshold_names(names))
 
     @cached_property
     def propagation(self) -> Value:
         """`(I - A)^-1` among the causes."""
         causes = self.system.causes
-        identity = np.eye(len(causes))[None]
+        own = identity(len(causes))[None]
         if not self.system.has(self.group, "path", causes, causes):
-            return identity
-        return jet.inverse(identity - self.block("path", causes, causes))
+            return own
+        return jet.inverse(own - self.block("path", causes, causes))
 
     def effects(self, targets: Names) -> Value:
         """The total effect of each cause on each target, without a variable's effect on itself."""
@@ -222,21 +235,16 @@ class Moments:
     def residuals(self, rows: Names, columns: Names) -> Value:
         """A block of `S`, with the residual variances of categorical outcomes filled in."""
         stated = self.block("covariance", rows, columns)
-        implicit = self._implicit_variances
+        implicit = self.system.implicit_variances[self.group]
         if set(rows).isdisjoint(implicit) or set(columns).isdisjoint(implicit):
             return stated
         placed = _selection(rows, implicit) * self._implicit_values[:, None, :]
         return stated + placed @ _selection(columns, implicit).T
 
     @cached_property
-    def _implicit_variances(self) -> Names:
-        stated = self.system.stated_variances[self.group]
-        return tuple(name for name in self.system.model.categorical if name not in stated)
-
-    @cached_property
     def _implicit_values(self) -> Value:
         """The link's variance, or under delta what is left of the total that the scale sets."""
-        system, names = self.system, self._implicit_variances
+        system, names = self.system, self.system.implicit_variances[self.group]
         if system.model.parameterization == "theta":
             return np.full((1, len(names)), LINK_VARIANCE[system.model.link])
         scales = system.entries[self.group]["scale"]

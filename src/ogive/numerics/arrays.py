@@ -1,4 +1,6 @@
-"""Array types, and the grouping of equal rows."""
+"""Array types, identity matrices, and the grouping of equal rows."""
+
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +8,14 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.intp]
 BoolArray = NDArray[np.bool_]
+
+
+@lru_cache(maxsize=64)
+def identity(size: int) -> FloatArray:
+    """Read-only, and quicker than `np.eye` where small models ask for it at every step."""
+    matrix = np.eye(size)
+    matrix.flags.writeable = False
+    return matrix
 
 
 def distinct_rows(table: np.ndarray) -> tuple[IntArray, IntArray]:

@@ -5,6 +5,7 @@ jets made by `variable`. A jet gives its Jacobian as `tangent`, with the directi
 axis. `pull_back` gives the gradient and Hessian of a weighted sum of jets in one reverse sweep.
 """
 
+import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ogive.numerics.arrays import FloatArray
+from ogive.numerics.arrays import FloatArray, identity
 
 Map: TypeAlias = Callable[[np.ndarray], np.ndarray]
 Edge: TypeAlias = tuple["Jet", Map, Map]
@@ -84,7 +85,7 @@ class Jet:
         kinds = set(map(type, key))
         whole = (*key, slice(None)) if EllipsisType in kinds else key
         repeats = np.ndarray in kinds or list in kinds
-        shape, size = self.shape, self.value.size
+        shape, size = self.value.shape, self.value.size
 
         def backward(adjoint: np.ndarray) -> np.ndarray:
             if repeats:
@@ -103,13 +104,15 @@ class Jet:
     __radd__ = __add__
 
     def __neg__(self) -> "Jet":
-        return Jet(-self.value, [(self, np.negative, np.negative)])
+        return Jet(-self.value, [_negating(self)])
 
     def __sub__(self, other: Value) -> "Jet":
-        return self + -other
+        if not isinstance(other, Jet):
+            return Jet(self.value - other, [_passing(self)])
+        return Jet(self.value - other.value, [_passing(self), _negating(other)])
 
     def __rsub__(self, other: Value) -> "Jet":
-        return -self + other
+        return Jet(other - self.value, [_negating(self)])
 
     def __mul__(self, other: Value) -> "Jet":
         factor = value(other)
@@ -165,7 +168,7 @@ def tangent(x: Value, directions: int) -> np.ndarray:
 
 def pull_back(
     root: Jet, seeds: Iterable[tuple[Value, np.ndarray]], second: bool = False
-) -> tuple[FloatArray, FloatArray]:
+) -> tuple[FloatArray, Any]:
     """Gradient and (if `second`, else zero) Hessian of `sum(weight * jet)` over the seeds."""
     gradient, hessian = sweep(root, seeds, second)
     return gradient @ root.tangent, hessian
@@ -173,26 +176,32 @@ def pull_back(
 
 def sweep(
     root: Jet, seeds: Iterable[tuple[Value, np.ndarray]], second: bool
-) -> tuple[FloatArray, FloatArray]:
+) -> tuple[FloatArray, Any]:
     """As `pull_back`, but the gradient is by the root's own entries."""
     adjoints: dict[Jet, np.ndarray] = {}
+    waiting: list[tuple[int, Jet]] = []  # a heap, with the newest first
 
     def add(node: Jet, adjoint: np.ndarray) -> None:
         if adjoint.shape != node.value.shape:
-            adjoint = _summed_to(adjoint, node.shape)
-        adjoints[node] = adjoints[node] + adjoint if node in adjoints else adjoint
+            adjoint = _summed_to(adjoint, node.value.shape)
+        if node in adjoints:
+            adjoint = adjoints[node] + adjoint
+        elif node is not root:
+            heapq.heappush(waiting, (-node.order, node))
+        adjoints[node] = adjoint
 
     for node, weight in seeds:
         if isinstance(node, Jet):
             add(node, np.asarray(weight))
-    half = np.zeros((root.tangent.shape[1],) * 2)
-    for node in _ancestry(list(adjoints), lambda jet: jet is not root):
+    half = np.zeros((root.tangent.shape[1] * second,) * 2)
+    while waiting:
+        node = heapq.heappop(waiting)[1]
         adjoint = adjoints.pop(node)
         if second and node.curvature:
             half += node.curvature(adjoint)
         for parent, _, backward in node.edges:
             add(parent, backward(adjoint))
-    return adjoints.get(root, np.zeros(root.shape)), half + half.T
+    return adjoints.get(root, np.zeros(root.shape)), half + half.T if second else 0.0
 
 
 def forget_tangents(x: Jet) -> None:
@@ -313,6 +322,16 @@ def embed(x: Value, into: FloatArray, start: int) -> Value:
     return Jet(result, [(x, forward, _picker((span,)))])
 
 
+def less_first(x: Value, amount: Value) -> Value:
+    """`x` with `amount` taken from the first entry of its last axis."""
+    result = value(x) - value(amount)[..., None] * identity(x.shape[-1])[0]
+    edges = [_passing(x)] if isinstance(x, Jet) else []
+    if isinstance(amount, Jet):
+        first = -identity(x.shape[-1])[:, :1]
+        edges.append((amount, lambda d: d[..., None, :] * first, lambda g: -g[..., 0]))
+    return Jet(result, edges) if edges else result
+
+
 def stack(parts: Sequence[Value]) -> Value:
     """Join arrays of one shape along a new last axis."""
     return concatenate([(x if isinstance(x, Jet) else np.asarray(x))[..., None] for x in parts])
@@ -408,6 +427,10 @@ def _picker(key: tuple[slice, ...]) -> Map:
 
 def _passing(parent: Jet) -> Edge:
     return parent, _same, _same
+
+
+def _negating(parent: Jet) -> Edge:
+    return parent, np.negative, np.negative
 
 
 def scaling(parent: Jet, factor: np.ndarray) -> Edge:

@@ -6,56 +6,26 @@ the latent variables change the weights and leave the table alone.
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ogive.numerics.arrays import BoolArray, FloatArray, IntArray
+from ogive.numerics.answers import Answers
+from ogive.numerics.arrays import FloatArray
 from ogive.numerics.integral import Integral, Terms, normalise
 from ogive.numerics.jet import gram
 from ogive.numerics.quadrature import Rule
-from ogive.numerics.tables import Corners, IntervalTable, PairTable, Table
+from ogive.numerics.tables import IntervalTable, PairTable, Table
 from ogive.numerics.threads import map_chunks, slices
 
 CHUNK = 200_000
 """Rows times nodes, or rows times categories, handled at once."""
-FEW_CATEGORIES = 100
+FEW_CONTRASTS = 80
 NEGLIGIBLE = 1e-7
 """The posterior weight below which a node is left out of a row's second derivatives."""
 
 _Visits = tuple[np.ndarray, np.ndarray, FloatArray]
 """Rows, nodes that they may be at, and how many people are expected there."""
-
-
-@dataclass(frozen=True)
-class Answers:
-    """Rows of answers that share one table."""
-
-    chosen: BoolArray
-    """Rows by categories: which category of each item was chosen."""
-    item_ends: IntArray
-    """Where each item's categories end."""
-    weights: FloatArray
-    covariates: FloatArray
-    """Rows by the centred covariates that shift the latent variables."""
-    corners: Corners | None = None
-    """Set when the items are pairs with correlated residuals."""
-
-    @cached_property
-    def pairs(self) -> tuple[IntArray, ...]:
-        """Every two categories of different items."""
-        item = np.searchsorted(self.item_ends, np.arange(self.chosen.shape[1]), "right")
-        return np.nonzero(item[:, None] < item)
-
-    def both(self, rows: slice) -> BoolArray:
-        """Pairs by rows: who chose both categories."""
-        columns = np.ascontiguousarray(self.chosen[rows].T)
-        return columns[self.pairs[0]] & columns[self.pairs[1]]
-
-    @cached_property
-    def all_both(self) -> FloatArray:
-        return self.both(slice(None)).astype(float)
 
 
 def integrate_shared(
@@ -67,49 +37,49 @@ def integrate_shared(
     tangents: Terms[FloatArray] | None = None,
     regular: bool = False,
 ) -> Integral:
-    """Tangents are needed for scores and for order 2.
+    """Tangents are needed for scores and for order 2. `regular` is as for `Grid`."""
+    grid = Grid(link, answers, terms, rule, order, tangents, regular)
 
-    `regular` says that no axis is nearly singular, where the Hessian's terms are large and cancel.
-    A large Hessian then takes single precision, which is ample and twice as fast.
-    """
-    grid = _Grid(link, answers, terms, rule, order, tangents, regular)
-    rows, categories = answers.chosen.shape
-    most = CHUNK / max(len(rule.nodes), categories)
-    # Each chunk adds whole tables to the sums, which needs enough rows to be worth it.
-    by_item = order > 1 and categories <= FEW_CATEGORIES and len(rule.nodes) < 10_000
-    chunks = slices(rows, max(most, 400 if by_item else 100))
-    result, sums = Integral(np.empty(rows)), _Sums()
-    scores = np.empty((rows, tangents.tops.shape[-1] if tangents else 0))
-    for chunk, part in zip(chunks, map_chunks(grid.integrate, chunks), strict=True):
-        result.logs[chunk], scores[chunk], part_sums = part
+    def integrate(rows: slice) -> tuple[FloatArray, FloatArray | float, Sums]:
+        logs, posterior = grid.weigh(rows)
+        return logs, *grid.expect(rows, posterior)
+
+    rows = len(answers.weights)
+    chunks, sums = slices(rows, grid.most_rows), Sums()
+    logs, scores = np.empty(rows), np.empty((rows, tangents.tops.shape[-1] if tangents else 0))
+    for chunk, part in zip(chunks, map_chunks(integrate, chunks), strict=True):
+        logs[chunk], scores[chunk], part_sums = part
         sums.add(part_sums)
-    if order:
-        gradient, curvature = grid.table.derivatives(sums.counts)
-        result.gradient = gradient._replace(shifts=sums.by_shifts)
-        result.scores = scores if tangents else None
-    if order > 1:
-        result.hessian = curvature + sums.hessian + grid.square_by_node(sums.visits)
-    return result
+    if not order:
+        return Integral(logs)
+    gradient, hessian = grid.derivatives(sums)
+    return Integral(logs, gradient, scores if tangents else None, hessian)
 
 
 @dataclass(slots=True)
-class _Sums:
+class Sums:
     """What a chunk of rows adds to the derivatives."""
 
     counts: Any = 0.0
-    """Categories by nodes: the expected number of people."""
+    """Contrasts by nodes: the expected number of people."""
     by_shifts: Any = 0.0
     hessian: Any = 0.0
     visits: list[_Visits] = field(default_factory=list)
 
-    def add(self, other: "_Sums") -> None:
+    def add(self, other: "Sums") -> None:
         self.counts += other.counts
         self.by_shifts += other.by_shifts
         self.hessian += other.hessian
         self.visits += other.visits
 
 
-class _Grid:
+class Grid:
+    """A table at the nodes of a rule. Chunks of rows are weighed, and then add to the sums.
+
+    `regular` says that no axis is nearly singular, where the Hessian's terms are large and cancel.
+    A large Hessian then takes single precision, which is ample and twice as fast.
+    """
+
     def __init__(
         self,
         link: str,
@@ -122,42 +92,58 @@ class _Grid:
     ) -> None:
         self.answers, self.shifts, self.order = answers, terms.shifts, order
         self.tangents, self.nodes = tangents, rule.nodes
-        self.basis = np.column_stack([np.ones(len(rule.nodes)), rule.nodes])
+        self.basis = np.ones((len(rule.nodes), 1 + rule.nodes.shape[1]))
+        self.basis[:, 1:] = rule.nodes
         self.table: Table = (
             PairTable(answers.corners, terms, self.basis, order, tangents)
             if answers.corners
             else IntervalTable(link, terms, self.basis, order, tangents)
         )
-        self.log_table = np.vstack([self.table.log, rule.log_weights, rule.nodes.T])
+        self.log_table = answers.contrasted(self.table.log)
+        self.log_table[0] += rule.log_weights
+        self._by_node = len(self.log_table) > FEW_CONTRASTS
+        if self.shifts is not None:
+            self.log_table = np.vstack([self.log_table, rule.nodes.T])
         large = answers.chosen.size * len(rule.nodes) > 5e6
         self.precision: Any = np.float32 if regular and large else np.float64
         if tangents:
             self.table.slopes(slice(0))  # fills the table's caches before threads share them
 
-    def integrate(self, rows: slice) -> tuple[FloatArray, FloatArray | float, _Sums]:
-        """These rows' logs, their scores, and their share of the sums."""
-        weights, covariates = self.answers.weights[rows], self.answers.covariates[rows]
-        categories = self.answers.chosen.shape[1]
-        design = np.empty((len(weights), len(self.log_table)))
-        chosen, centres = design[:, :categories], design[:, categories + 1 :]
-        chosen[:], design[:, categories] = self.answers.chosen[rows], 1
-        centres[:] = 0 if self.shifts is None else covariates @ self.shifts.T
-        posterior = design @ self.log_table
-        logs = normalise(posterior) - 0.5 * (centres * centres).sum(1)
-        if not self.order:
-            return logs, 0.0, _Sums()
-        mass = posterior * weights[:, None]
-        sums = _Sums(chosen.T @ mass)
+    @property
+    def most_rows(self) -> float:
+        """For one chunk. Each adds whole tables to the sums, which needs enough rows to pay."""
+        by_item = self.order > 1 and not self._by_node and len(self.nodes) < 10_000
+        widest = max(len(self.nodes), self.answers.chosen.shape[1])
+        return max(CHUNK / widest, 400 if by_item else 100)
+
+    def weigh(self, rows: slice) -> tuple[FloatArray, FloatArray]:
+        """The logs of these rows' integrals, and their posterior weights by node."""
+        design, offset = self.answers.design(rows), 0.0
         if self.shifts is not None:
+            centres = self._centres(rows)
+            design, offset = np.hstack([design, centres]), 0.5 * (centres * centres).sum(1)
+        # NumPy is quick along the longer axis only.
+        tall = len(design) > len(self.nodes)
+        posterior = (self.log_table.T @ design.T).T if tall else design @ self.log_table
+        return normalise(posterior) - offset, posterior
+
+    def expect(self, rows: slice, posterior: FloatArray) -> tuple[FloatArray | float, Sums]:
+        """These rows' scores, and their share of the sums."""
+        if not self.order:
+            return 0.0, Sums()
+        weights, covariates = self.answers.weights[rows], self.answers.covariates[rows]
+        mass = posterior * weights[:, None]
+        sums = Sums(self.answers.design(rows).T @ mass)
+        if self.shifts is not None:
+            centres = self._centres(rows)
             offsets = posterior @ self.nodes - centres
             sums.by_shifts = (offsets.T * weights) @ covariates
         if self.tangents is None:
-            return logs, 0.0, sums
+            return 0.0, sums
         used = np.flatnonzero(posterior.max(0) > 1e-13)
         span = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
-        if self.order > 1:
-            chosen = self.answers.chosen[rows].astype(self.precision)
-        if self.order > 1 and categories > FEW_CATEGORIES:
+        chosen = self.answers.chosen[rows].astype(self.precision if self.order > 1 else float)
+        if self.order > 1 and self._by_node:
             people, nodes = np.nonzero(posterior[:, span] > NEGLIGIBLE)
             nodes += span.start
             sums.visits.append((people + rows.start, nodes.astype(np.int32), mass[people, nodes]))
@@ -169,9 +155,26 @@ class _Grid:
             if self.order > 1:
                 sums.hessian += self._moving(chosen, posterior, span, centres, moves, weights)
             scores += (offsets[:, None, :] @ moves)[:, 0]
-        return logs, scores, sums
+        return scores, sums
 
-    def square_by_node(self, visits: list[_Visits]) -> FloatArray | float:
+    def derivatives(self, sums: Sums) -> tuple[Terms[FloatArray], FloatArray | None]:
+        """From all rows' sums: the gradient, and at order 2 `Integral.hessian`."""
+        gradient, curvature = self.table.derivatives(self.answers.by_category(sums.counts))
+        gradient = Terms(gradient.tops, gradient.gaps, sums.by_shifts)
+        if self.order < 2:
+            return gradient, None
+        return gradient, curvature + sums.hessian + self._square_by_node(sums.visits)
+
+    def slopes(self, nodes: slice) -> np.ndarray:
+        """Nodes by contrasts by directions: a row's contrasts give its log integrand's gradient."""
+        slopes = self.answers.contrasted(self.table.slopes(nodes))
+        return slopes.swapaxes(0, 1).astype(self.precision, copy=False)
+
+    def _centres(self, rows: slice) -> FloatArray:
+        assert self.shifts is not None
+        return self.answers.covariates[rows] @ self.shifts.T
+
+    def _square_by_node(self, visits: list[_Visits]) -> FloatArray | float:
         """As `_square_by_item`, for long scales, where each person's posterior covers few nodes."""
         if not visits:
             return 0.0
@@ -179,21 +182,21 @@ class _Grid:
         order = np.argsort(nodes, kind="stable")
         rows, roots = rows[order], np.sqrt(mass[order], dtype=self.precision)
         edges = np.searchsorted(nodes[order], np.arange(len(self.nodes) + 1))
-        chosen = self.answers.chosen
+        contrasts = self.answers.contrasts
 
         def square(span: slice) -> FloatArray | float:
             total: FloatArray | float = 0.0
-            slopes = self.table.slopes(span).swapaxes(0, 1).astype(self.precision, order="C")
-            for slope, start, stop in zip(slopes, edges[span], edges[1:][span], strict=True):
+            ranges = zip(self.slopes(span), edges[span], edges[1:][span], strict=True)
+            for slope, start, stop in ranges:
                 parts = [slice(k, min(k + 1000, stop)) for k in range(start, stop, 1000)]
-                answers = (chosen[rows[part]] * roots[part, None] for part in parts)
-                if stop - start > chosen.shape[1]:
+                answers = (contrasts[rows[part]] * roots[part, None] for part in parts)
+                if stop - start > contrasts.shape[1]:
                     total += (slope.T @ sum(map(_square, answers)) @ slope).astype(float)
-                else:  # fewer people than categories: their own gradients are the cheaper way
+                else:  # fewer people than contrasts: their own gradients are the cheaper way
                     total += sum(_square(each @ slope).astype(float) for each in answers)
             return total
 
-        most = min(len(self.nodes) / 16, 4 * CHUNK / chosen.shape[1] ** 2)
+        most = min(len(self.nodes) / 16, 4 * CHUNK / contrasts.shape[1] ** 2)
         return sum(map_chunks(square, slices(len(self.nodes), most)))
 
     def _square_by_item(
@@ -201,22 +204,21 @@ class _Grid:
     ) -> FloatArray:
         """The expected squared gradient of the log integrand, from counts of pairs of answers."""
         assert self.tangents is not None
-        categories, directions = len(counts), self.tangents.tops.shape[-1]
+        size, directions = len(counts), self.tangents.tops.shape[-1]
         first, second = self.answers.pairs
-        whole = len(mass) == len(self.answers.chosen) and self.precision is np.float64
-        both = self.answers.all_both if whole else self.answers.both(rows).astype(self.precision)
+        both = self.answers.both(rows, self.precision)
         mass = mass.astype(self.precision, copy=False)
-        half, own = np.zeros((directions, directions)), np.arange(categories)
-        parts = slices(span.stop - span.start, CHUNK / (categories * max(directions, categories)))
-        pairs = np.zeros(
-            (parts[-1].stop - parts[-1].start + 1, categories, categories), self.precision
-        )
+        half, own = np.zeros((directions, directions)), np.arange(size)
+        parts = slices(span.stop - span.start, CHUNK / (size * max(directions, size)))
+        pairs = np.zeros((parts[-1].stop - parts[-1].start + 1, size, size), self.precision)
         for part in parts:
             nodes = slice(span.start + part.start, span.start + part.stop)
-            slopes = self.table.slopes(nodes).swapaxes(0, 1).astype(self.precision, order="C")
-            pairs[: len(slopes), first, second] = mass[:, nodes].T @ both.T
-            pairs[: len(slopes), own, own] = 0.5 * counts[:, nodes].T
-            half += gram(slopes, pairs[: len(slopes)] @ slopes)
+            slopes = np.ascontiguousarray(self.slopes(nodes))
+            held = pairs[: len(slopes)]
+            held[:, first, second] = mass[:, nodes].T @ both.T
+            held[:, 0] = counts[:, nodes].T
+            held[:, own, own] = 0.5 * counts[:, nodes].T
+            half += gram(slopes, held @ slopes)
         return half + half.T
 
     def _moving(
