@@ -96,8 +96,8 @@ def values_of(terms: Terms[Value]) -> Terms[FloatArray]:
 def tangents_of(terms: Terms[Value], theta: Jet) -> Terms[FloatArray]:
     count = theta.tangent.shape[1]
     gaps = terms.gaps.tangent if isinstance(terms.gaps, Jet) else None
-    shifts = None if terms.shifts is None else jet.tangent(terms.shifts, count)
-    return Terms(jet.tangent(terms.tops, count), gaps, shifts)
+    rest = (None if each is None else jet.tangent(each, count) for each in terms[2:])
+    return Terms(jet.tangent(terms.tops, count), gaps, *rest)
 
 
 def through_terms(
@@ -121,7 +121,7 @@ def moment_metric(
     setting: Setting, terms: Terms[Value], theta: Jet, weights: FloatArray
 ) -> FloatArray:
     """Squared change in standardised thresholds and covariances; `weights` for each answer."""
-    tops, (by_tops, by_gaps, _) = jet.value(terms.tops), tangents_of(terms, theta)
+    tops, (by_tops, by_gaps, *_) = jet.value(terms.tops), tangents_of(terms, theta)
     rows, size, count = len(tops), tops.shape[-1], by_tops.shape[-1]
     shared = slice(1, size - setting.structure.nested)
     variance = 1 + (tops[..., 1:] ** 2).sum(-1)

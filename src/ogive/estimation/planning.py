@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogive.estimation.adaptive_part import AdaptivePart
+from ogive.estimation.coupled_part import CoupledPart
 from ogive.estimation.objective import Integration
 from ogive.estimation.part import Part, Setting
 from ogive.estimation.rows import Evaluated, Rows
@@ -17,6 +18,10 @@ FEWEST_ROWS = 40
 FEWEST_TERMS = 5000
 """and it saves this many answers times nodes."""
 FEW_CELLS = 3
+MOST_DIMENSIONS = 6
+"""Of one grid. Coupled grids may have two fewer each."""
+COUPLED_CELLS = 8
+"""Up to this many cells, coupled grids for each cost less than one grid that is shifted."""
 
 
 class Parts:
@@ -70,11 +75,14 @@ def joint_integration(parts: Sequence[Part]) -> Integration:
 def plan(setting: Setting, rows: Rows, shift: bool = True) -> Part:
     """Tables for cells of people who share item parameters, adaptive nodes for the rest."""
     structure = setting.structure
-    if structure.specific or structure.dimensions > 6:
+    widest = structure.halves[1][1] + 2 if structure.halves else structure.dimensions
+    if structure.specific or min(widest, structure.dimensions) > MOST_DIMENSIONS:
         return _adaptive(setting, rows)
     values = rows.values
     shifts = np.append(structure.shifting, np.ones(rows.continuous.shape[1], bool))
     shifts &= shift and structure.dimensions > 0
+    if structure.halves and shifts.any():
+        shifts &= len(distinct_rows(values)[0]) > COUPLED_CELLS
     seen = ~np.isnan(rows.continuous)
     first, cell = distinct_rows(np.column_stack([values[:, ~shifts], seen, rows.person_values]))
     if len(first) == 1:
@@ -95,13 +103,19 @@ def plan(setting: Setting, rows: Rows, shift: bool = True) -> Part:
     return Parts(rows, parts, np.concatenate(members))
 
 
-def _table(setting: Setting, rows: Rows, shifts: np.ndarray) -> TablePart:
+def _table(setting: Setting, rows: Rows, shifts: np.ndarray) -> Part:
     shifting = np.flatnonzero(shifts & (np.ptp(rows.values, 0) > 0))
 
     def alternative() -> Part:
         return plan(setting, rows, shift=False) if len(shifting) else _adaptive(setting, rows)
 
-    return TablePart(setting, rows, shifting, alternative)
+    def one_grid() -> Part:
+        if setting.structure.dimensions > MOST_DIMENSIONS:
+            return _adaptive(setting, rows)
+        return TablePart(setting, rows, shifting, alternative)
+
+    coupled = setting.structure.halves and not len(shifting)
+    return CoupledPart(setting, rows, one_grid) if coupled else one_grid()
 
 
 def _adaptive(setting: Setting, rows: Rows) -> Part:

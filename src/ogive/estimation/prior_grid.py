@@ -80,7 +80,8 @@ class PriorGrid:
         if self.rough == self.grade and self.error > tolerance:
             grade = max(grade, self._deeper(self.grade, tolerance)._replace(least=least))
         while affordable(grade) and grade.depth < DEEPEST:
-            self.error = 1.1 * disagreement(logs_with(grade), logs_with(grade.finer()), weights)
+            error = 1.1 * disagreement(logs_with(grade), logs_with(grade.finer()), weights)
+            self.error = np.inf if np.isnan(error) else error
             if self.error < tolerance:
                 self.grade, self.rough = grade, self.rough if final else grade
                 return True

@@ -1,6 +1,7 @@
 """A first guess at each row of the table, from the outcomes' means, spreads and correlations."""
 
 from functools import cached_property
+from itertools import product
 from statistics import NormalDist
 
 import numpy as np
@@ -229,52 +230,61 @@ class Guess:
         covaried = {
             (row.lhs, row.rhs) for row in self.model.parameters if row.op == "~~" and row.free
         }
-        for factors in linked_sets(random, links):
-            if len(factors) == 1:
-                continue
-            design = self._design(factors)
-            scale = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
-            inverse = np.linalg.pinv(design / scale, rcond=1e-12) / scale[:, None]
-            level, spread = inverse.sum(1), self.explained**2 / 2
-            covariance = (self.explained - spread) * np.outer(level, level) + spread / len(
-                factors
-            ) * len(design) * inverse @ inverse.T
-            pairs = [(a, b) for a in factors for b in factors]
-            if not all((a, b) in covaried or (b, a) in covaried for a, b in pairs):
-                covariance = np.diag(self.explained / len(factors) * len(design) / scale**2)
-            elif self.explained == EXPLAINED:
-                covariance = self._matching(factors, design, inverse, covariance)
-            self.growth.update(zip(pairs, covariance.ravel().tolist(), strict=True))
+        curves = [factors for factors in linked_sets(random, links) if len(factors) > 1]
 
-    def _matching(
-        self, factors: tuple[str, ...], design: FloatArray, inverse: FloatArray, guess: FloatArray
-    ) -> FloatArray:
-        """The guess, moved towards the correlations of categorical waves that many people share."""
+        def all_covary(factors: tuple[str, ...]) -> bool:
+            return all((a, b) in covaried or (b, a) in covaried for a in factors for b in factors)
+
+        for factors in curves:
+            design, inverse = self._design(factors)
+            level, spread = inverse.sum(1), self.explained**2 / 2
+            covariance = (self.explained - spread) * np.outer(level, level)
+            covariance += spread / len(factors) * len(design) * inverse @ inverse.T
+            if not all_covary(factors):
+                mean_squares = np.maximum((design * design).mean(0), 1e-300)
+                covariance = np.diag(self.explained / len(factors) / mean_squares)
+            self._set_growth(factors, covariance)
+        if self.explained == EXPLAINED:
+            together = sum(curves, ())
+            for factors in [together] if curves and all_covary(together) else curves:
+                if all_covary(factors):
+                    self._match_correlations(factors)
+
+    def _set_growth(self, factors: tuple[str, ...], covariance: FloatArray) -> None:
+        self.growth.update(zip(product(factors, factors), covariance.ravel().tolist(), strict=True))
+
+    def _match_correlations(self, factors: tuple[str, ...]) -> None:
+        """Move the covariances towards those of categorical waves that many people share."""
         names = list(dict.fromkeys(name for factor in factors for name in self.loadings[factor]))
         plain = self.model.parameterization == "theta" and not self.model.person_columns
         if not plain or len(names) < 2 * len(factors) or not self._attenuation.keys() >= set(names):
-            return guess
+            return
         scores = np.array([self.score[name] / self._attenuation[name] for name in names])
         together = (scores != 0).astype(float) @ (scores != 0).T
         if together.min() < 100:
-            return guess
+            return
         correlations = np.clip(scores @ scores.T / together, -0.8, 0.8)
+        design, inverse = self._design(factors)
         span = np.linalg.svd(design @ inverse)[0][:, : len(factors)]
+        guess = np.array([[self.growth.get((a, b), 0.0) for b in factors] for a in factors])
         shared = design @ guess @ design.T
         for _ in range(8):  # principal axes, with each response's spread following its factors
             spreads = np.sqrt(np.maximum(shared.diagonal(), 0) + 1 - self.explained)
-            target = correlations * np.outer(spreads, spreads)
+            target = correlations * spreads * spreads[:, None]
             np.fill_diagonal(target, shared.diagonal())
             within = span.T @ target @ span
             shared = span @ within @ span.T
         sizes, axes = np.linalg.eigh(within)
-        root = span @ axes * np.sqrt(np.maximum(sizes, 0.03 * len(names)))
+        root = span @ axes * np.sqrt(np.maximum(sizes, 0.06 * len(names) / len(factors)))
         for name, row in zip(names, root, strict=True):
             self.spread[name] *= float(np.sqrt(row @ row + 1 - self.explained))
-        return inverse @ root @ (inverse @ root).T
+        self._set_growth(factors, inverse @ root @ (inverse @ root).T)
 
-    def _design(self, factors: tuple[str, ...]) -> FloatArray:
-        """Indicators, for some people where loadings are their own, by standardised loadings."""
+    def _design(self, factors: tuple[str, ...]) -> tuple[FloatArray, FloatArray]:
+        """Indicators, for some people where loadings are their own, by standardised loadings.
+
+        Also gives its pseudo-inverse.
+        """
         names = dict.fromkeys(name for factor in factors for name in self.loadings[factor])
         people = len(self.group) if self.model.person_columns else 1
         design = np.zeros((len(names), people, len(factors)))
@@ -283,7 +293,9 @@ class Guess:
                 if row := self.loadings[factor].get(name):
                     own = self.columns[row.column] if row.column else self.loading[factor, name]
                     design[i, :, k] = own / self.spread[name]
-        return design[~np.isnan(design).any(2)]
+        design = design[~np.isnan(design).any(2)]
+        scale = np.maximum(np.linalg.norm(design, axis=0), 1e-300)
+        return design, np.linalg.pinv(design / scale, rcond=1e-12) / scale[:, None]
 
 
 def _signs_and_strengths(

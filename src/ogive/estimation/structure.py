@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.data.sample import Sample
 from ogive.errors import InputError, listing
-from ogive.model.graph import children_of, descendants
+from ogive.model.graph import children_of, descendants, reached_from
 from ogive.model.system import LinearSystem, Names, categorical_predictors
 from ogive.model.table import Model
 from ogive.numerics.arrays import BoolArray, IntArray
@@ -31,6 +31,8 @@ class Structure:
     """Whether any categorical residual has other than the link's variance."""
     shifting: BoolArray
     """For each predictor, whether it reaches the outcomes only as the shared residuals do."""
+    halves: tuple[tuple[IntArray, int], ...] = ()
+    """Two sets of the outcomes, if each reads fewer dimensions than all do, with that number."""
 
     @property
     def nested(self) -> bool:
@@ -115,7 +117,37 @@ def find_structure(system: LinearSystem, group: int) -> Structure:
         _padded_blocks(blocks, len(position)),
         bool(len(pairs)) or model.parameterization == "delta" or not stated.isdisjoint(position),
         _within_span(loadings(shared), slopes),
+        () if blocks or len(effects) > 1 else _halves(system, loadings(shared)[0], rank(shared)),
     )
+
+
+def _halves(
+    system: LinearSystem, effects: np.ndarray, dimensions: int
+) -> tuple[tuple[IntArray, int], ...]:
+    """Outcomes with a parent in common stay together. The half with fewer dimensions is first."""
+    if dimensions < 2:
+        return ()
+    parents = system.categorical_parents
+    together, left = parents @ parents.T, np.asarray(effects.any(1))
+    if (together[left.argmax()] >= left).all():
+        return ()
+    clusters = []
+    while left.any():
+        clusters.append(reached_from(int(left.argmax()), together))
+        left = left & ~clusters[-1]
+
+    def rank(outcomes: BoolArray) -> int:
+        return int(np.linalg.matrix_rank(_unit_columns(effects[outcomes]), 1e-10))
+
+    halves = np.array([np.zeros_like(left), ~np.any(clusters, 0)])
+    ranks = [0, 0]
+    for cluster in sorted(clusters, key=rank, reverse=True):
+        lighter = int(ranks[1] < ranks[0])
+        halves[lighter] |= cluster
+        ranks[lighter] = rank(halves[lighter])
+    if max(ranks) >= dimensions or not min(ranks):
+        return ()
+    return tuple((np.flatnonzero(halves[k]), ranks[k]) for k in np.argsort(ranks))
 
 
 def _residual_pairs(system: LinearSystem, group: int, position: dict[str, int]) -> IntArray:

@@ -1,9 +1,8 @@
 """People who share their item parameters, integrated on one grid."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ogive.estimation.part import (
     values_of,
 )
 from ogive.estimation.picks import Picks
-from ogive.estimation.prior_grid import Grade, PriorGrid
+from ogive.estimation.prior_grid import DEEPEST, Grade, PriorGrid
 from ogive.estimation.rows import Evaluated, Rows
 from ogive.numerics import jet
 from ogive.numerics.answers import Answers
@@ -35,7 +34,8 @@ SMALL_WORK = 3e6
 """Below this a coarse grid saves less time than the extra steps cost."""
 
 
-class _Point(NamedTuple):
+@dataclass(frozen=True)
+class Point:
     key: bytes
     terms: Terms[Value]
     information: FloatArray
@@ -69,10 +69,10 @@ class TablePart:
         covariates = values[:, shifting] - centre[:, shifting]
         self.answers = Answers(chosen, item_ends, rows.weights, covariates, corners)
         self.grid = PriorGrid(setting)
-        self._nodes, self._checked_at = 0, np.zeros(0)
+        self._nodes, self._work, self._checked_at = 0, 0.0, np.zeros(0)
         self._strays = 0
         """Evaluations since the last check that were beyond a grid."""
-        self._point: tuple[Value, _Point] | None = None
+        self._point: tuple[Value, Point] | None = None
         self._latest: tuple[bytes, Grade | None, FloatArray] = (b"", None, np.zeros(0))
 
     @cached_property
@@ -83,7 +83,7 @@ class TablePart:
     def work(self) -> float:
         if self._handed_over or not self._nodes:
             return self.alternative.work if "alternative" in self.__dict__ else 0.0
-        return self._cost(self._nodes) + len(self.rows) * self.answers.chosen.shape[1] ** 2 / 3
+        return self._work + len(self.rows) * self.answers.chosen.shape[1] ** 2 / 3
 
     @property
     def integration(self) -> Integration:
@@ -98,22 +98,26 @@ class TablePart:
         if self._handed_over:
             return self.alternative.evaluate(theta, order, by_row, rough)
         point, grid = self._at(theta), self.grid
-        if not self._nodes and self._cost(self._size(point, grid.likely_final)) < SMALL_WORK:
+        if not self._nodes and self._cost(point, grid.likely_final) < SMALL_WORK:
             grid.grade, grid.error = grid.likely_final, 0.01
-        grade = grid.grade_for(rough)
-        if self._excess(point, grade) > 1:
-            self._strays += 1
-            return self.alternative.evaluate(theta, order, by_row, rough)
-        tangents = tangents_of(point.terms, theta) if order > 1 or (order and by_row) else None
-        integral = self._integrate(point, grade, order, tangents)
-        return through_terms(theta, point.terms, integral, self.rows.weights, order)
+        grade, tangents = grid.grade_for(rough), None
+        while self._excess(point, grade) <= 1 and grade.depth < DEEPEST:
+            if order > 1 or (order and by_row):
+                tangents = tangents_of(point.terms, theta)
+            integral = self._integrate(point, grade, order, tangents)
+            if point.terms.correlations is None or np.isfinite(integral.logs).all():
+                return through_terms(theta, point.terms, integral, self.rows.weights, order)
+            grade = grade.finer()  # a series too short to be positive for everyone
+        self._strays += 1
+        return self.alternative.evaluate(theta, order, by_row, rough)
 
     def metric(self, theta: Jet) -> FloatArray:
         """Measured at a few made-up people who have the covariates' means and covariances."""
         weights, covariates = self.rows.weights, self.answers.covariates
         values = self.given.values
-        if not len(self.shifting) and self.tabled is self.singles:
-            tops, gaps, _ = self._at(theta).terms
+        plain = not len(self.shifting) and self.tabled is self.singles
+        if plain and self._at(theta).terms.correlations is None:
+            tops, gaps, *_ = self._at(theta).terms
             terms = Terms(tops[None, None], None if gaps is None else gaps[None, None])
             return moment_metric(self.setting, terms, theta, self._counts[None, None])
         if count := len(self.shifting):
@@ -148,9 +152,7 @@ class TablePart:
             return strays < 3 and self._excess(point, grade) < 0.8
 
         if self.grid.refine(logs_with, affordable, self.rows.weights, tolerance, final):
-            self._nodes = len(
-                self.grid.rule(point.information, self.grid.grade, point.centres).nodes
-            )
+            self._note_size(point)
             return self.grid.grade != before
         self._handed_over = True
         if final and self.grid.rough:
@@ -162,7 +164,7 @@ class TablePart:
     def _counts(self) -> FloatArray:
         return np.einsum("n,nk->k", self.rows.weights, self.singles.chosen)
 
-    def _at(self, theta: Value) -> _Point:
+    def _at(self, theta: Value) -> Point:
         if self._point and self._point[0] is theta and isinstance(theta, Jet):
             return self._point[1]
         if self._point and isinstance(theta, np.ndarray) and self._point[1].key == theta.tobytes():
@@ -170,9 +172,9 @@ class TablePart:
         self._point = (theta, self._new_point(theta))
         return self._point[1]
 
-    def _new_point(self, theta: Value) -> _Point:
+    def _new_point(self, theta: Value) -> Point:
         conditional = self.setting.conditional(theta, self.given)
-        tops, gaps, _ = conditional.terms(self._picks)
+        tops, gaps, *_ = conditional.terms(self._picks)
         # Near a singular covariance matrix a shift is too long to follow by weights alone.
         follows = len(self.shifting) and conditional.information.min() > 1e-3
         shifts = conditional.shifts(self.shifting) if follows else None
@@ -180,41 +182,64 @@ class TablePart:
         terms = Terms(
             tops[0, 0], None if gaps is None or self.answers.corners else gaps[0, 0], shifts
         )
-        return _Point(jet.value(theta).tobytes(), terms, conditional.information, centres)
+        return Point(jet.value(theta).tobytes(), terms, conditional.information, centres)
 
     def _integrate(
-        self, point: _Point, grade: Grade, order: int, tangents: Terms[FloatArray] | None = None
+        self, point: Point, grade: Grade, order: int, tangents: Terms[FloatArray] | None = None
+    ) -> Integral:
+        integral = self._integral(point, grade, order, tangents)
+        self._latest = (point.key, grade, integral.logs)
+        # The size of a small grid decides nothing until it is checked.
+        if grade == self.grid.grade and not 0 < self._work < SMALL_WORK / 4:
+            self._note_size(point)
+        return integral
+
+    def _note_size(self, point: Point) -> None:
+        grade = self.grid.grade
+        self._nodes, self._work = self._node_count(point, grade), self._cost(point, grade)
+
+    def _integral(
+        self, point: Point, grade: Grade, order: int, tangents: Terms[FloatArray] | None
     ) -> Integral:
         rule = self.grid.rule(point.information, grade, point.centres)
         link, values = self.setting.link, values_of(point.terms)
         regular = bool(point.information.min(initial=1) > 0.05)
-        integral = integrate_shared(link, self.answers, values, rule, order, tangents, regular)
-        self._latest = (point.key, grade, integral.logs)
-        self._nodes = len(rule.nodes) if grade == self.grid.grade else self._nodes
-        return integral
+        return integrate_shared(link, self.answers, values, rule, order, tangents, regular)
 
-    def _size(self, point: _Point, grade: Grade) -> float:
+    def _node_count(self, point: Point, grade: Grade) -> int:
+        return len(self.grid.rule(point.information, grade, point.centres).nodes)
+
+    def _size(self, point: Point, grade: Grade) -> float:
         if len(self.shifting) and point.centres is None:
             return np.inf
         return self.grid.size(point.information, grade, point.centres)
 
-    def _cost(self, nodes: float) -> float:
+    def _cost(self, point: Point, grade: Grade) -> float:
         """About the nanoseconds that a gradient takes."""
+        return self._grid_cost(self._size(point, grade))
+
+    def _grid_cost(self, nodes: float) -> float:
         categories = self.answers.chosen.shape[1]
         tabulating = 200 if self.answers.corners else 100
         # Shifts in many dimensions make the Hessian dear, so they count extra.
         shifted = max(self.setting.structure.dimensions - 2, 1) if len(self.shifting) else 1
         return nodes * (len(self.rows) * (6 + categories / 10) * shifted + tabulating * categories)
 
-    def _excess(self, point: _Point, grade: Grade) -> float:
+    def _excess(self, point: Point, grade: Grade) -> float:
         """The grid's cost as a share of the most that it may be before own nodes pay."""
-        size, categories = self._size(point, grade), self.answers.chosen.shape[1]
-        if self._cost(size) < SMALL_WORK:
+        size = self._size(point, grade)
+        if (cost := self._grid_cost(size)) < SMALL_WORK:
             return 0.0
+        memory = size * self.answers.chosen.shape[1] / 1.5e7
+        return max(cost / self._own_cost(point, grade), memory)
+
+    def _own_cost(self, point: Point, grade: Grade) -> float:
+        """As `_cost`, for each person's own nodes."""
         typical = grade.depth + 2 if len(point.information) < 5 else grade.depth / 2 + 0.5
         counts = np.minimum(nodes_needed(point.information, grade.depth), typical)
         own = float(np.prod(np.maximum(counts, grade.least))) * (6 if self.answers.corners else 1)
         if len(counts) < 3 or steepness(self.setting, jet.value(point.terms.tops)) > STEEP:
-            own = max(own, min(self.grid.size(point.information, grade), size) / 2)
-        limit = 1e7 + len(self.rows) * len(self.singles.item_ends) * (own * 60.0 + 2000)
-        return max(self._cost(size) / limit, size * categories / 1.5e7)
+            own = max(
+                own, min(self.grid.size(point.information, grade), self._size(point, grade)) / 2
+            )
+        return 1e7 + len(self.rows) * len(self.singles.item_ends) * (own * 60.0 + 2000)

@@ -23,6 +23,8 @@ class Terms(NamedTuple, Generic[Entry]):
     gaps: Entry | None = None
     shifts: Entry | None = None
     """How a person's covariates move the centre of `u`."""
+    correlations: Entry | None = None
+    """Between the variables of two halves of the answers, where each half has its own."""
 
 
 @dataclass(slots=True)

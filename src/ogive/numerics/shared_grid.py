@@ -5,6 +5,7 @@ matrix products with the indicator matrix of the answers. Covariates that only m
 the latent variables change the weights and leave the table alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,8 @@ from ogive.numerics.threads import map_chunks, slices
 CHUNK = 200_000
 """Rows times nodes, or rows times categories, handled at once."""
 FEW_CONTRASTS = 80
+MOST_PAIRS = 2_000_000
+"""Pairs of contrasts times nodes, up to which their counts are summed over chunks."""
 NEGLIGIBLE = 1e-7
 """The posterior weight below which a node is left out of a row's second derivatives."""
 
@@ -62,12 +65,15 @@ class Sums:
 
     counts: Any = 0.0
     """Contrasts by nodes: the expected number of people."""
+    pairs: Any = 0.0
+    """Nodes by pairs of contrasts: the same, unless the chunk has put it in `hessian` already."""
     by_shifts: Any = 0.0
     hessian: Any = 0.0
     visits: list[_Visits] = field(default_factory=list)
 
     def add(self, other: "Sums") -> None:
         self.counts += other.counts
+        self.pairs += other.pairs
         self.by_shifts += other.by_shifts
         self.hessian += other.hessian
         self.visits += other.visits
@@ -148,7 +154,12 @@ class Grid:
             nodes += span.start
             sums.visits.append((people + rows.start, nodes.astype(np.int32), mass[people, nodes]))
         elif self.order > 1:
-            sums.hessian = self._square_by_item(rows, mass, sums.counts, span)
+            both = self.answers.both(rows, self.precision).T
+            across = mass.T.astype(self.precision, copy=False)
+            if len(mass) < len(self.answers.weights) and both.shape[1] * len(across) < MOST_PAIRS:
+                sums.pairs = (across @ both).astype(float, copy=False)
+            else:
+                sums.hessian = self._square_by_item(lambda at: across[at] @ both, sums.counts, span)
         scores = self.table.scores(chosen, posterior, span)
         if self.tangents.shifts is not None:
             moves = np.tensordot(covariates, self.tangents.shifts, (1, 1))
@@ -163,6 +174,9 @@ class Grid:
         gradient = Terms(gradient.tops, gradient.gaps, sums.by_shifts)
         if self.order < 2:
             return gradient, None
+        if np.ndim(sums.pairs):
+            every = slice(0, len(self.nodes))
+            curvature += self._square_by_item(lambda at: sums.pairs[at], sums.counts, every)
         return gradient, curvature + sums.hessian + self._square_by_node(sums.visits)
 
     def slopes(self, nodes: slice) -> np.ndarray:
@@ -200,14 +214,15 @@ class Grid:
         return sum(map_chunks(square, slices(len(self.nodes), most)))
 
     def _square_by_item(
-        self, rows: slice, mass: FloatArray, counts: FloatArray, span: slice
+        self, together: Callable[[slice], np.ndarray], counts: FloatArray, span: slice
     ) -> FloatArray:
-        """The expected squared gradient of the log integrand, from counts of pairs of answers."""
+        """The expected squared gradient of the log integrand, from counts of pairs of answers.
+
+        `together` gives those counts at some nodes.
+        """
         assert self.tangents is not None
         size, directions = len(counts), self.tangents.tops.shape[-1]
         first, second = self.answers.pairs
-        both = self.answers.both(rows, self.precision)
-        mass = mass.astype(self.precision, copy=False)
         half, own = np.zeros((directions, directions)), np.arange(size)
         parts = slices(span.stop - span.start, CHUNK / (size * max(directions, size)))
         pairs = np.zeros((parts[-1].stop - parts[-1].start + 1, size, size), self.precision)
@@ -215,7 +230,7 @@ class Grid:
             nodes = slice(span.start + part.start, span.start + part.stop)
             slopes = np.ascontiguousarray(self.slopes(nodes))
             held = pairs[: len(slopes)]
-            held[:, first, second] = mass[:, nodes].T @ both.T
+            held[:, first, second] = together(nodes)
             held[:, 0] = counts[:, nodes].T
             held[:, own, own] = 0.5 * counts[:, nodes].T
             half += gram(slopes, held @ slopes)
