@@ -7,6 +7,7 @@ from importlib import import_module
 import engine_models
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,7 @@ import ogive
 import ogive.analyses
 from ogive.analyses.base import Result
 from ogive.analyses.codec import SAVED_TYPES, decode, encode
+from ogive.data.labels import Label
 from ogive.errors import InputError
 
 BINARY = DATA.assign(**{y: (DATA[y] > 1.5).astype(float).where(DATA[y].notna()) for y in WAVES})
@@ -177,3 +179,27 @@ def test_tables_survive():
         pd.MultiIndex.from_arrays([["p", "p", "q"], [1, 2, 1]], names=["id", "wave"]),
     )
     assert_frame_equal(decode(_strict(json.dumps(encode(frame)))), frame)
+
+
+def test_categorical_columns_keep_their_order_and_the_numbers_behind_their_labels():
+    labels = pd.Index([Label("never", 1), Label("always", 5)], dtype=object)
+    frame = pd.DataFrame(
+        {
+            "arm": pd.Categorical(["drug", None, "placebo"], ["placebo", "drug", "unused"]),
+            "dose": pd.Categorical([2, 1, None], [2, 1], ordered=True),
+            "answer": pd.Categorical.from_codes([1, 0, -1], labels, ordered=True),
+        }
+    )
+    loaded = decode(_strict(json.dumps(encode(frame))))
+    assert_frame_equal(loaded, frame)
+    assert [float(each) for each in loaded["answer"].cat.categories] == [1, 5]
+
+
+def test_a_study_of_labelled_answers_scores_its_saved_data(tmp_path):
+    data = ogive.example("cross_study").head(900)
+    items = ["item3", "item4", "item5", "item6"]
+    named = {item: {0: "no", 1: "yes"} for item in items}
+    pyreadstat.write_sav(data, tmp_path / "long.sav", variable_value_labels=named)
+    study = ogive.harmonize(ogive.read(tmp_path / "long.sav"), items, id="id", by=[])
+    loaded = ogive.load(study.save(tmp_path / "study.json", data=True))
+    assert_frame_equal(loaded.scores, study.scores)

@@ -54,4 +54,4 @@ def test_a_saved_fit_compares_with_a_new_fit_to_the_same_data(tmp_path):
 def test_every_saved_type_is_in_some_file(tmp_path):
     text = "".join(unpacked(FOLDER, name, tmp_path).read_text() for name in RECORD)
     types = {f"{module}.{name}" for module, names in SAVED_TYPES.items() for name in names.split()}
-    assert set(re.findall(r'"\$type": "([\w.]+)"', text)) == types - {"inference.wald.WaldTest"}
+    assert set(re.findall(r'"\$type": "([\w.]+)"', text)) == types

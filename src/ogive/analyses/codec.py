@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ogive.analyses.base import Result
+from ogive.data.labels import Label
 
 SAVED_TYPES = {
     "analyses.bootstrap": "BootstrapFit",
@@ -43,7 +44,6 @@ SAVED_TYPES = {
     "inference.least_squares": "DifferenceBasis",
     "inference.measures": "Assessment",
     "inference.predict_profile": "Observed Profile",
-    "inference.wald": "WaldTest",
     "model.curve": "Curve Shape Source Term",
     "model.expression": "Call",
     "model.items": "Effect Group Item Scale",
@@ -176,6 +176,11 @@ def _encode_pandas(value: Any) -> dict[str, Any]:
         columns = tuple(column.to_numpy() for _, column in value.items())
         kind, parts = "frame", {"index": value.index, "labels": value.columns, "columns": columns}
         parts["nullable"] = {k: str(t) for k, t in enumerate(value.dtypes) if str(t) in _NULLABLE}
+        parts["categorical"] = {
+            k: _categorical_parts(column.array)
+            for k, (_, column) in enumerate(value.items())
+            if isinstance(column.dtype, pd.CategoricalDtype)
+        }
     elif pd and isinstance(value, pd.Series):
         kind, parts = (
             "series",
@@ -189,11 +194,34 @@ def _encode_pandas(value: Any) -> dict[str, Any]:
     return {"$pandas": kind} | encode(parts)
 
 
+def _categorical_parts(column: Any) -> dict[str, Any]:
+    """What a column's cells do not say: the categories' order, and value labels' numbers."""
+    return {
+        "codes": column.codes,
+        "categories": column.categories.to_numpy(),
+        "numbers": tuple(getattr(each, "number", None) for each in column.categories),
+        "ordered": bool(column.ordered),
+    }
+
+
+def _categorical(parts: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    categories = parts["categories"]
+    if any(number is not None for number in parts["numbers"]):
+        pairs = zip(categories, parts["numbers"], strict=True)
+        categories = pd.Index([c if n is None else Label(c, n) for c, n in pairs], dtype=object)
+    return pd.Categorical.from_codes(parts["codes"], categories, parts["ordered"])
+
+
 def _decode_pandas(kind: str, parts: dict[str, Any]) -> Any:
     import pandas as pd
 
     if kind == "frame":
-        frame = pd.DataFrame(dict(enumerate(parts["columns"])), index=parts["index"])
+        columns = dict(enumerate(parts["columns"]))
+        # Version 0.1.0 saved only the cells.
+        columns |= {k: _categorical(each) for k, each in parts.get("categorical", {}).items()}
+        frame = pd.DataFrame(columns, index=parts["index"])
         return frame.astype(parts["nullable"]).set_axis(parts["labels"], axis=1)
     if kind == "series":
         return pd.Series(parts["values"], parts["index"], name=parts["name"])
