@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from mplus_support import DATA, write_input
 
@@ -191,6 +192,21 @@ def test_frames_with_text_give_the_numeric_result():
     np.testing.assert_allclose(fit.parameters.se, plain.parameters.se, rtol=1e-6)
     assert fit.model.groups == ("a boy", "girl") and fit.sample.categories["u4"] == tuple(words)
     assert fit.scores().index.equals(text.index)
+
+
+def test_a_fit_to_labelled_answers_scores_the_same_file(tmp_path):
+    named = {name: {0: "never", 1: "sometimes", 2: "often"} for name in ORDINAL}
+    pyreadstat.write_sav(DATA, tmp_path / "data.sav", variable_value_labels=named)
+    data = ogive.read(tmp_path / "data.sav")
+    fit = ogive.fit("f BY u1-u4;", data, categorical=ORDINAL, estimator="ML")
+    pd.testing.assert_frame_equal(fit.scores(data), fit.scores())
+
+
+def test_columns_that_mplus_text_spells_otherwise_are_scored_and_simulated():
+    data = DATA[BINARY].rename(columns=lambda name: f"wave {name[1]}")
+    fit = ogive.fit("f BY wave_1-wave_4;", data, categorical=list(data), estimator="ML")
+    pd.testing.assert_frame_equal(fit.scores(data), fit.scores())
+    assert list(fit.simulate(seed=1)) == list(data)
 
 
 def test_new_data_are_not_scored_on_a_scale_that_define_changed():

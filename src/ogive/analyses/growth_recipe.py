@@ -89,7 +89,7 @@ class Recipe:
     def _groups(self, fit: Estimated, people: Frame) -> IntArray:
         if self.layout.group is None:
             return np.zeros(len(people), np.intp)
-        return _positions(people, self.layout.group, fit.model.groups)
+        return people.positions(self.layout.group, fit.model.groups, "groups")
 
     def _check_occasions(self, fit: Estimated, panel: Panel, tracks: list[Track]) -> None:
         columns: Columns = panel.columns
@@ -107,15 +107,5 @@ def _read(frame: Frame, source: Source, among: tuple[Source, ...]) -> FloatArray
     if source.level is None:
         return frame.numbers(source.variable)
     levels = tuple(s.level for s in among if s.variable == source.variable and s.level is not None)
-    positions = _positions(frame, source.variable, levels)
+    positions = frame.positions(source.variable, levels, "levels")
     return np.where(positions < 0, np.nan, positions == levels.index(source.level))
-
-
-def _positions(frame: Frame, variable: str, known: tuple[str, ...]) -> IntArray:
-    """Each row's position among the levels that the fit had, or -1."""
-    levels = frame.levels(variable)
-    if new := [name for name in levels.names if name not in known]:
-        raise InputError(
-            f"{variable} has the level {listing(new)}, but the fit has only {listing(known)}."
-        )
-    return np.array([*map(known.index, levels.names), -1], np.intp)[levels.codes]

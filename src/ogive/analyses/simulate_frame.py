@@ -9,6 +9,7 @@ import pandas as pd
 
 from ogive.analyses.growth_panel import Layout
 from ogive.analyses.growth_recipe import Recipe
+from ogive.analyses.new_data import columns_named
 from ogive.analyses.result import Fit
 from ogive.data.frame import Frame
 from ogive.data.occasions import People
@@ -48,9 +49,8 @@ def own_table(fit: Fit, sample: Sample, recruited: bool) -> tuple[pd.DataFrame, 
     else:
         table, person = data.iloc[sample.positions].copy(), np.arange(len(sample))
         by_time = _write_cohorts(fit, data, layout, sample, table) if layout else set()
-        spelled = {str(name).lower(): name for name in data.columns}
         names = [name for name in fit.model.outcomes if name not in by_time]
-        homes = {name: name if name in data else spelled.get(name.lower()) for name in names}
+        homes = columns_named(names, data.columns)
         if not all(_holds(fit, name, data.get(home)) for name, home in homes.items()):
             return None
         for name, home in homes.items():

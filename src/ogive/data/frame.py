@@ -172,6 +172,16 @@ class Frame:
         texts = self.value_labels([term])
         return Levels(ranks[codes], tuple(label(texts.get(answers[k], answers[k])) for k in order))
 
+    def positions(self, term: str, known: Sequence[str], what: str) -> IntArray:
+        """Each row's position among a model's levels, or -1. `what` names them in a message."""
+        levels = self.levels(term)
+        if new := [name for name in levels.names if name not in known]:
+            raise InputError(
+                f"{term} has the level {listing(new)}, but the model's {what} are "
+                f"{listing(known)}. Recode it to one of those."
+            )
+        return np.array([*map(known.index, levels.names), -1], np.intp)[levels.codes]
+
     def value_labels(self, names: Iterable[str]) -> dict[Answer, str]:
         """The text of each labelled number in these columns."""
         listed = (getattr(self.column(name).dtype, "categories", ()) for name in names)
