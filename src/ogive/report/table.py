@@ -68,7 +68,7 @@ class Table:
     def from_frame(
         cls, frame: pd.DataFrame, title: str = "", note: str = "", digits: int = 3
     ) -> Table:
-        """Without the index. Columns named `p` or `p_...` hold p-values."""
+        """Without the index. Float columns named `p` or `p_...` hold p-values."""
         rows = zip(*(_cells(column) for _, column in frame.items()), strict=True)
         return cls(tuple(map(str, frame.columns)), tuple(rows), title, note, digits)
 
@@ -137,7 +137,7 @@ def data_frame(columns: Mapping[str, Any], index: Any = None) -> pd.DataFrame:
 
 def _cells(column: pd.Series) -> list[Cell]:
     values = column.astype(object).where(column.notna(), None).tolist()
-    if str(column.name).split("_")[0] == "p":
+    if column.dtype.kind == "f" and str(column.name).split("_")[0] == "p":
         return [None if value is None else PValue(float(value)) for value in values]
     return values if column.dtype.kind in "iuf" else list(map(_plain, values))
 
