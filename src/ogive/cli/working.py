@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ogive.errors import InputError, OgiveWarning
+from ogive.errors import EstimationError, InputError, OgiveWarning
 
 Progress = Callable[[str, int, int], None]
 
 _KEYWORD = re.compile(
     r"\b(id|times?|items|group|equal|link|shape|knots|center|random|covariates|estimator|anchors"
-    r"|reverse|residual_\w+|time_varying)(?:='([\w-]+)'|=(?=[\s,.)])|(?<=_varying)(?=\.))"
+    r"|reverse|residual_\w+|time_varying)(?:=\[?'([\w-]+)'\]?|=(?=[\s,.)])|(?<=_varying)(?=\.))"
 )
 _ORDER = re.compile(r"Give the order with pandas.*")
 _COLLAPSE = re.compile(r"(collapse=)?\{0: 0, 1: 1, 2: 1\}")
@@ -27,6 +27,8 @@ def working(stage: str) -> Iterator[Progress]:
             yield progress
         except InputError as error:
             raise InputError(in_options(str(error))) from None
+        except EstimationError as error:
+            raise EstimationError(in_options(str(error)), error.parameters) from None
 
 
 def in_options(message: str) -> str:
