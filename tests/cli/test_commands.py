@@ -193,6 +193,26 @@ def test_growth_with_a_bootstrap(command):
     assert ogive.load("f.json").covariance == pytest.approx(resampled.covariance)
 
 
+def test_files_named_like_the_keywords_of_compare(command):
+    ogive.example("binary_logit").to_csv("d.csv", index=False)
+    command("growth d.csv y1-y5 --shape intercept --json seed.json")
+    command("growth d.csv y1-y5 --random i --json bootstrap.json")
+    assert "seed against bootstrap" in command("compare seed.json bootstrap.json")
+
+
+def test_an_identifier_named_like_a_p_value(command):
+    data = ogive.example("binary_logit")
+    people = [f"a{k}" for k in data.index]
+    data.assign(p_id=people).to_csv("d.csv", index=False)
+    command("growth d.csv y1-y5 --random i --id p_id --scores s.csv")
+    assert pd.read_csv("s.csv")["p_id"].tolist() == people
+
+
+def test_advice_on_an_unidentified_model_names_the_option(command):
+    ogive.example("binary_logit").to_csv("d.csv", index=False)
+    assert "as in --random i." in command("growth d.csv y1-y2", 3)
+
+
 def test_a_figure_that_does_not_apply_loses_no_other_output(command, long):
     line = "irt long.csv item3-item7 --figure scree=f.png --scores s.csv"
     assert "f.png was not written" in command(line, 2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -118,7 +118,15 @@ def compare(*fits: Fit, bootstrap: int = 0, seed: int = 0, **named: Fit) -> Comp
     The data must be the same. Models that are not nested get their fit measures and no test.
     `bootstrap` is a number of parametric-bootstrap samples to take the p-values from.
     """
-    given = [*map(as_fit, (*fits, *named.values()))]
+    titled = [(getattr(as_fit(fit), "title", ""), fit) for fit in fits]
+    return compare_named([*titled, *named.items()], bootstrap, seed)
+
+
+def compare_named(
+    models: Collection[tuple[str, Any]], bootstrap: int = 0, seed: int = 0
+) -> Comparison:
+    """`compare` for names that are not keywords, such as those of files."""
+    names, given = [name for name, _ in models], [as_fit(fit) for _, fit in models]
     for each in given:
         if not isinstance(each, Fit):
             raise InputError(
@@ -127,7 +135,6 @@ def compare(*fits: Fit, bootstrap: int = 0, seed: int = 0, **named: Fit) -> Comp
             )
     if len(given) < 2:
         raise InputError("compare needs at least two fitted models, as in compare(small, large).")
-    names = [*(fit.title for fit in given[: len(fits)]), *named]
     names = [
         name if name and len(name) <= 40 and names.count(name) == 1 else f"Model {k + 1}"
         for k, name in enumerate(names)

@@ -223,7 +223,7 @@ def _explore(given: Input, analysis: Analysis, counts: range) -> Any:
 
 
 def _with_difference_test(given: Input, restricted: Fit, path: Path) -> Fit:
-    from ogive.analyses.compare import compare
+    from ogive.analyses.compare import compare_named
     from ogive.analyses.storage import load
 
     at = given.value("ANALYSIS", "DIFFTEST")
@@ -233,7 +233,7 @@ def _with_difference_test(given: Input, restricted: Fit, path: Path) -> Fit:
         advice = "DIFFTEST needs a file that ogive saved, so run the other input with ogive first."
         raise SourceError(f"{error} {advice}", at) from None
     try:
-        comparison = compare(**{"This model": restricted, path.name: general})
+        comparison = compare_named([("This model", restricted), (path.name, general)])
     except InputError as error:
         raise SourceError(str(error), at) from None
     if comparison.p is None or restricted.n_parameters >= general.n_parameters:

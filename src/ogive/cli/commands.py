@@ -54,6 +54,8 @@ def compare(
 
     Figures: trajectories.
     """
+    from ogive.analyses.compare import compare_named
+
     outputs.check(files)
     stems = [path.stem for path in files]
     names = words.pieces(labels) or (stems if len({*stems}) == len(files) else [*map(str, files)])
@@ -63,7 +65,7 @@ def compare(
     results = [table := ogive.side_by_side(fits, digits=digits)]
     if test and len(fits) > 1:
         try:
-            results.insert(0, ogive.compare(**fits))
+            results.insert(0, compare_named(fits.items()))
         except InputError as error:
             raise InputError(f"{error} For the table alone, add --no-test.") from None
     outputs.deliver(results, files, table.blocks)
