@@ -208,3 +208,8 @@ def test_sas_labels_come_from_the_catalog_beside_the_file(tmp_path, monkeypatch)
     monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda path, encoding: (None, catalog))
     saved(tmp_path, "", "formats.sas7bcat")
     assert read(saved(tmp_path, "", "data.sas7bdat"))["y"].tolist() == ["yes", "no"]
+
+
+def test_one_missing_code_may_be_a_numpy_number(tmp_path):
+    (path := tmp_path / "data.csv").write_text(CLEAN)
+    assert read(path, missing=np.int64(2))["y"].isna().tolist() == [0, 1, 0, 1, 0]

@@ -61,6 +61,34 @@ def test_a_foreign_path_points_to_the_data_option(tmp_path, capsys):
     assert command(capsys, path, "--data", tmp_path / "data.dat")[0] == 0
 
 
+@pytest.mark.parametrize("name", ["data.pq", "data.por", "data.dta"])
+def test_tables_are_matched_by_name_but_a_dta_file_is_mplus_data(tmp_path, name):
+    path = write_input(tmp_path, REGRESSION)
+    turned = DATA[DATA.columns[::-1]]
+    turned.to_parquet(tmp_path / "data.pq")
+    pyreadstat.write_por(turned, tmp_path / "data.por")
+    (tmp_path / "data.dta").write_bytes((tmp_path / "data.dat").read_bytes())
+    assert ogive.run(path, tmp_path / name).loglik == pytest.approx(ogive.run(path).loglik)
+
+
+@pytest.mark.parametrize(
+    ("report", "message"), [("r.pdf", "which format"), ("r.txt", "both named")]
+)
+def test_outputs_are_checked_before_the_fit(tmp_path, report, message):
+    path = write_input(tmp_path, REGRESSION)
+    with pytest.raises(ogive.InputError, match=message):
+        ogive.run(path, json=tmp_path / "r.txt", report=tmp_path / report)
+    assert not (tmp_path / "r.txt").exists()
+
+
+def test_an_efa_does_not_overwrite_its_input_or_save_where_that_is(tmp_path):
+    path = write_input(tmp_path, "USEVARIABLES = y1-y4;\nANALYSIS: TYPE = EFA 1 1;")
+    result = ogive.run(path)
+    with pytest.raises(ogive.InputError, match="would overwrite the input"):
+        result.save(path)
+    assert "model.inp" not in result.save(tmp_path / "efa.json").read_text()
+
+
 def test_exit_statuses(tmp_path, capsys, monkeypatch):
     path = write_input(tmp_path, REGRESSION + "OUTPUT: TECH8 STDYX;")
     status, text, _ = command(capsys, path, "--json", tmp_path / "fit.json")

@@ -83,6 +83,8 @@ class Dimensionality(Result):
     notes: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
 
+    UNSAVED = ("inputs",)
+
     @property
     def method(self) -> str:
         return "likelihood" if self.estimator.startswith("ML") else "least-squares"

@@ -4,22 +4,24 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
-from ogive.analyses.arguments import listed
+from ogive.analyses.arguments import choice, listed
 from ogive.analyses.result import Fit, estimate
 from ogive.analyses.run_files import RequestedFiles
-from ogive.errors import InputError, listing, suggestion
+from ogive.data.formats import FORMATS
+from ogive.errors import InputError, listing
+from ogive.model.options import Estimator
+from ogive.model.table import Link
 from ogive.mplus.commands import Input, choose, read_input
 from ogive.mplus.datafile import data_path, find_file, read_text, read_variables
 from ogive.mplus.output import read_output
 from ogive.mplus.settings import rotation
 from ogive.mplus.source import Source, SourceError, with_commands
 from ogive.mplus.translate import Analysis, translate
+from ogive.report.documents import report_format
 from ogive.report.table import Heading
-from ogive.report.writing import PathLike, check_target
-
-_TABLE_SUFFIXES = (".sav", ".zsav", ".xlsx", ".xls", ".parquet", ".sas7bdat", ".xpt")
+from ogive.report.writing import PathLike, check_distinct, check_target
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def run(
             data = data_path(given, file.parent) if data is None else Path(data).expanduser()
         general = _difference_file(given, [folder, file.parent])
         inputs = [each for each in (file, data, general) if isinstance(each, Path)]
-        saved = [check_target(each, inputs) for each in (json, report) if each is not None]
+        saved = _check_outputs(json, report, inputs)
         analysis, table = _translate(given, data, allow_improper)
         files = RequestedFiles(given, analysis, folder, file.stem, [*inputs, *saved])
         result = _fit(given, analysis, table, inputs, general)
@@ -98,7 +100,7 @@ def fit(
     or a whole input. Only the columns that it names are used. With `group`, `MODEL label:` gives
     one level's own statements. `times` lists the columns that AT names.
     """
-    from ogive.analyses.run_frame import FrameData
+    from ogive.analyses.run_frame import FrameData, translate_frame
 
     if not isinstance(text, str):
         raise InputError("fit takes the model as text, then the data: ogive.fit(text, data).")
@@ -115,9 +117,9 @@ def fit(
     }
     variable["GROUPING"] = "" if group is None else frame.grouping(group)
     analysis = {
-        "ESTIMATOR": _setting("estimator", estimator, "ML MLR MLF WLS WLSM WLSMV ULSMV"),
-        "LINK": _setting("link", link, "logit probit"),
-        "PARAMETERIZATION": _setting("parameterization", parameterization, "delta theta"),
+        "ESTIMATOR": _setting(estimator, get_args(Estimator), "estimator"),
+        "LINK": _setting(link, get_args(Link), "link"),
+        "PARAMETERIZATION": _setting(parameterization, ("delta", "theta"), "parameterization"),
         "TYPE": "" if cluster is None and strata is None else "COMPLEX",
     }
     source = Source(with_commands(text, VARIABLE=variable, ANALYSIS=analysis), "The model")
@@ -126,16 +128,11 @@ def fit(
         if any(command in ("SAVEDATA", "PLOT") for command, _ in given.options):
             given.notes.append("SAVEDATA and PLOT were skipped: only ogive.run writes files.")
         general = _difference_file(given, [Path()])
-        return _fit(given, *_translate_frame(given, frame, allow_improper), [], general)
+        return _fit(given, *translate_frame(given, frame, allow_improper), [], general)
 
 
-def _setting(what: str, value: str | None, choices: str) -> str:
-    if value is not None and str(value).lower() not in choices.lower().split():
-        hint = suggestion(value, choices.split())
-        raise InputError(
-            f"There is no {what} {value!r}.{hint} Choose from {listing(choices.split())}."
-        )
-    return value or ""
+def _setting(value: str | None, allowed: Sequence[str], what: str) -> str:
+    return "" if value is None else choice(value, allowed, what)
 
 
 def _check_data_type(given: Input) -> None:
@@ -144,30 +141,28 @@ def _check_data_type(given: Input) -> None:
         choose(term.first, "TYPE", "INDIVIDUAL", refused)
 
 
+def _check_outputs(
+    json: PathLike | None, report: PathLike | None, inputs: list[Path]
+) -> list[Path]:
+    saved = [check_target(each, inputs) for each in (json, report) if each is not None]
+    check_distinct(saved)
+    if report is not None:
+        report_format(report)
+    return saved
+
+
 def _translate(given: Input, data: Any, allow_improper: bool) -> tuple[Analysis, Any]:
     """The analysis, and the table that it was made from."""
-    if isinstance(data, Path) and data.suffix.lower() not in _TABLE_SUFFIXES:
+    # Mplus data files are often named .dta, so that does not mean Stata here.
+    if isinstance(data, Path) and FORMATS.get(data.suffix.lower()) in (None, "Stata"):
         columns = read_variables(given, data)
         analysis = translate(given, columns, allow_improper=allow_improper)
         return analysis, {name: columns[name] for name in columns.names}
-    from ogive.analyses.run_frame import FrameData
+    from ogive.analyses.run_frame import FrameData, translate_frame
     from ogive.data.files import read
 
     table = read(data) if isinstance(data, Path) else data
-    return _translate_frame(given, FrameData(table, given.source.text), allow_improper)
-
-
-def _translate_frame(given: Input, frame: Any, allow_improper: bool) -> tuple[Analysis, Any]:
-    analysis = translate(
-        given,
-        frame.variables(given),
-        index=frame.frame.index,
-        use_all=given.value("VARIABLE", "NAMES") is not None,
-        allow_improper=allow_improper,
-    )
-    model = replace(analysis.model, groups=frame.groups) if frame.groups else analysis.model
-    sample = frame.name_categories(analysis.sample, analysis.redefined)
-    return replace(analysis, model=model, sample=sample), frame.frame.data.copy(deep=False)
+    return translate_frame(given, FrameData(table, given.source.text), allow_improper)
 
 
 def _difference_file(given: Input, folders: list[Path]) -> Path | None:
@@ -182,7 +177,8 @@ def _fit(
     model, sample, settings = analysis.model, analysis.sample, analysis.settings
     requests = read_output(given)
     if settings.efa:
-        return _explore(given, analysis, range(settings.efa[0], settings.efa[1] + 1))
+        explored = _explore(given, analysis, range(settings.efa[0], settings.efa[1] + 1))
+        return replace(explored, inputs=tuple(map(os.path.abspath, inputs)))
     result = estimate(
         model,
         sample,

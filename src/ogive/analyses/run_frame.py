@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from ogive.mplus.datafile import declared_names, read_missing
 from ogive.mplus.define import Variables
 from ogive.mplus.names import Names, legal_names
 from ogive.mplus.source import SourceError
+from ogive.mplus.translate import Analysis, translate
 from ogive.mplus.variables import select_variables
 from ogive.numerics.arrays import FloatArray
 
@@ -136,3 +138,17 @@ class FrameData:
             scales.setdefault(widest, []).append(column)
         others = [[x] for x in columns if x not in ordered and self.frame.is_nominal(x)]
         return [self.frame.answers([scale]) for scale in (*scales.values(), *others)]
+
+
+def translate_frame(given: Input, frame: FrameData, allow_improper: bool) -> tuple[Analysis, Any]:
+    """The analysis, and the table that it was made from."""
+    analysis = translate(
+        given,
+        frame.variables(given),
+        index=frame.frame.index,
+        use_all=given.value("VARIABLE", "NAMES") is not None,
+        allow_improper=allow_improper,
+    )
+    model = replace(analysis.model, groups=frame.groups) if frame.groups else analysis.model
+    sample = frame.name_categories(analysis.sample, analysis.redefined)
+    return replace(analysis, model=model, sample=sample), frame.frame.data.copy(deep=False)

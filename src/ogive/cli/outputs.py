@@ -18,7 +18,7 @@ from ogive.report.documents import report_format, write_report
 from ogive.report.markup import to_csv
 from ogive.report.table import Alert, Block, Table
 from ogive.report.text import to_text
-from ogive.report.writing import check_target, write_file
+from ogive.report.writing import check_distinct, check_target, write_file
 
 if TYPE_CHECKING:
     from ogive.analyses.base import Result
@@ -54,11 +54,8 @@ class Outputs:
         _check_quoting()
         documents = [*(self.report or ()), *(self.table or ())]
         pictures = [path for _, path in self._figures]
-        written: set[str] = set()
-        for path in filter(None, [*documents, *pictures, self.json, *sheets, *others]):
-            if (real := os.path.realpath(check_target(path, inputs))) in written:
-                raise InputError(f"Two outputs are both named {path}. Give each its own name.")
-            written.add(real)
+        targets = filter(None, [*documents, *pictures, self.json, *sheets, *others])
+        check_distinct(check_target(path, inputs) for path in targets)
         for path in documents:
             report_format(path)
         for path in filter(None, sheets):

@@ -11,18 +11,10 @@ from typing import Any
 import pandas as pd
 
 from ogive.data.dat import read_free
+from ogive.data.formats import FORMATS
 from ogive.data.grid import read_delimited, tabulate
 from ogive.data.labels import Label
 from ogive.errors import InputError, OgiveWarning, listing, suggestion
-
-FORMATS = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), "Excel"),
-    **dict.fromkeys((".sav", ".zsav", ".por"), "SPSS"),
-    **dict.fromkeys((".sas7bdat", ".xpt"), "SAS"),
-    **dict.fromkeys((".parquet", ".pq"), "Parquet"),
-    ".dta": "Stata",
-}
-"""The format that each extension names. Any other file is text."""
 
 ValueLabels = Mapping[str, Mapping[Any, str]]
 
@@ -61,7 +53,9 @@ def read(
             frame = pd.read_parquet(path)
         else:
             frame, labels = _read_labelled(path, encoding)
-    codes = [missing] if isinstance(missing, str | int | float) else list(missing)
+    codes = (
+        [missing] if isinstance(missing, str) or not isinstance(missing, Iterable) else [*missing]
+    )
     if codes:
         frame = frame.apply(_without, codes=codes)
     for name, named in labels.items():

@@ -23,6 +23,15 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     return target
 
 
+def check_distinct(targets: Iterable[Path]) -> None:
+    """Refuse two outputs that would be one file."""
+    seen: set[str] = set()
+    for target in targets:
+        if (real := os.path.realpath(target)) in seen:
+            raise InputError(f"Two outputs are both named {target}. Give each its own name.")
+        seen.add(real)
+
+
 def write_file(path: PathLike, content: str | bytes, inputs: Iterable[PathLike] = ()) -> Path:
     """Write text (as UTF-8) or bytes, making the folder if need be, and return the path."""
     target = check_target(path, inputs)
