@@ -1,7 +1,7 @@
 """Mplus's defaults: the full parameter table, from what an input mentions."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from ogive.model.table import Operator, Parameter
@@ -14,39 +14,21 @@ from ogive.mplus.specification import Key, Mention, Specification, key
 _ORDER = ("=~", "~", "covariance", "~1", "|", "~~", "~*~")
 
 
-def build_table(
-    specification: Specification,
-    roles: Roles,
-    settings: Settings,
-    thresholds: Mapping[str, int],
-    groups: int,
-    known_classes: bool,
-) -> tuple[Parameter, ...]:
-    """`thresholds` is the number that each categorical outcome has."""
-    defaults = _Defaults(specification, roles, settings, thresholds, groups, known_classes)
-    for mention in specification.every_mention():
-        defaults.check(mention)
-    table: list[Parameter] = []
-    for group in range(groups):
-        table += defaults.rows(group)
-        if len(table) > limits.PARAMETERS:
-            raise past_limit("parameters", limits.PARAMETERS, None)
-    return tuple(table)
+@dataclass
+class Defaults:
+    """Completes a specification. `table()` gives the rows of every group."""
 
+    specification: Specification
+    roles: Roles
+    settings: Settings
+    thresholds: Mapping[str, int]
+    """The number that each categorical outcome has."""
+    groups: int
+    known_classes: bool
 
-class _Defaults:
-    def __init__(
-        self,
-        specification: Specification,
-        roles: Roles,
-        settings: Settings,
-        thresholds: Mapping[str, int],
-        groups: int,
-        known_classes: bool,
-    ) -> None:
-        self._specification, self._roles, self._settings = specification, roles, settings
-        self._thresholds, self._groups, self._known_classes = thresholds, groups, known_classes
-        self._reference = groups - 1 if known_classes else 0
+    def __post_init__(self) -> None:
+        specification, roles = self.specification, self.roles
+        self._reference = self.groups - 1 if self.known_classes else 0
         growth = specification.growth
         self._first_wave: dict[str, str] = {}
         """For each outcome of a growth curve, the first outcome of that curve."""
@@ -58,18 +40,28 @@ class _Defaults:
         levels = {x.factors[0] for x in growth if not set(x.outcomes) <= set(roles.continuous)}
         self._free_means = ({name for x in growth for name in x.factors} - levels) | self._slopes
 
-    def rows(self, group: int) -> list[Parameter]:
-        mentions = self._specification.mentions
+    def table(self) -> tuple[Parameter, ...]:
+        for mention in self.specification.every_mention():
+            self._check(mention)
+        table: list[Parameter] = []
+        for group in range(self.groups):
+            table += self._rows(group)
+            if len(table) > limits.PARAMETERS:
+                raise past_limit("parameters", limits.PARAMETERS, None)
+        return tuple(table)
+
+    def _rows(self, group: int) -> list[Parameter]:
+        mentions = self.specification.mentions
         rows = {key(row): row for row in self._default_rows(group)}
         for place, (row, _) in mentions[None].items():
             rows.pop(place, None)
             rows[place] = row
-        if self._groups > 1:
+        if self.groups > 1:
             rows = {place: self._across_groups(row, place) for place, row in rows.items()}
         rows |= {place: each.row for place, each in mentions.get(group, {}).items()}
         kept = [row for row in rows.values() if not self._is_links_own(row)]
         order = {
-            name: k for k, name in enumerate([*self._specification.observed, *self._roles.latent])
+            name: k for k, name in enumerate([*self.specification.observed, *self.roles.latent])
         }
 
         def position(row: Parameter) -> tuple[int, int, int]:
@@ -79,12 +71,12 @@ class _Defaults:
 
         return [replace(row, group=group) if group else row for row in sorted(kept, key=position)]
 
-    def check(self, mention: Mention) -> None:
+    def _check(self, mention: Mention) -> None:
         """Refuse a parameter that this kind of variable or estimator does not have."""
         row, at = mention.row, mention.term.first
-        name, count = row.lhs, self._thresholds.get(row.lhs)
-        delta = self._settings.parameterization == "delta"
-        if row.column and self._settings.options.least_squares:
+        name, count = row.lhs, self.thresholds.get(row.lhs)
+        delta = self.settings.parameterization == "delta"
+        if row.column and self.settings.options.least_squares:
             raise SourceError("Random slopes and individual times need ESTIMATOR = ML or MLR.", at)
         if count is None:
             if row.op == "|":
@@ -102,8 +94,8 @@ class _Defaults:
         elif row.op == "~*~" and not delta:
             raise SourceError("Scale factors need least squares with PARAMETERIZATION = DELTA.", at)
         elif row.op == "~~" and row.rhs == name:
-            is_one = not row.free and row.value == 1 and self._settings.link == "probit"
-            if delta or not (self._settings.options.least_squares or is_one):
+            is_one = not row.free and row.value == 1 and self.settings.link == "probit"
+            if delta or not (self.settings.options.least_squares or is_one):
                 raise SourceError(
                     f"The residual variance of the categorical outcome {name} is a parameter only "
                     "with ESTIMATOR = WLSMV and PARAMETERIZATION = THETA. Use those, or remove "
@@ -113,13 +105,13 @@ class _Defaults:
 
     def _is_links_own(self, row: Parameter) -> bool:
         """Whether the row only repeats what the link already fixes."""
-        if row.lhs not in self._thresholds:
+        if row.lhs not in self.thresholds:
             return False
         is_variance = row.op == "~~" and row.lhs == row.rhs
-        return row.op == "~1" or (is_variance and not self._settings.options.least_squares)
+        return row.op == "~1" or (is_variance and not self.settings.options.least_squares)
 
     def _default_rows(self, group: int) -> Iterator[Parameter]:
-        roles, reference = self._roles, group == self._reference
+        roles, reference = self.roles, group == self._reference
         for name in roles.continuous:
             yield _row(name, "~1", "", name not in self._first_wave, 0.0)
         for name in roles.latent:
@@ -129,7 +121,7 @@ class _Defaults:
             yield Parameter(name, "~~", name)
         for name in roles.categorical:
             yield from self._categorical_rows(name, reference)
-        if self._settings.default_covariances:
+        if self.settings.default_covariances:
             for names in self._correlated_sets():
                 if len(names) ** 2 > 2 * limits.PARAMETERS:
                     raise past_limit("parameters", limits.PARAMETERS, None)
@@ -137,18 +129,18 @@ class _Defaults:
 
     def _categorical_rows(self, name: str, reference: bool) -> Iterator[Parameter]:
         first = self._first_wave.get(name)
-        for k in range(1, self._thresholds[name] + 1):
+        for k in range(1, self.thresholds[name] + 1):
             yield Parameter(name, "|", f"t{k}", label=first and f"{first} | t{k}")
-        if self._settings.options.least_squares and (first or self._groups > 1):
-            free = first not in (None, name) or (not reference and name in self._roles.indicators)
-            op: Operator = "~*~" if self._settings.parameterization == "delta" else "~~"
+        if self.settings.options.least_squares and (first or self.groups > 1):
+            free = first not in (None, name) or (not reference and name in self.roles.indicators)
+            op: Operator = "~*~" if self.settings.parameterization == "delta" else "~~"
             yield _row(name, op, name, free, 1.0)
 
     def _correlated_sets(self) -> list[list[str]]:
         """Exogenous factors; modelled predictors; and outcomes that predict nothing."""
-        roles = self._roles
+        roles = self.roles
         factors = [name for name in roles.latent if name not in self._slopes]
-        categorical = roles.categorical if self._settings.options.least_squares else ()
+        categorical = roles.categorical if self.settings.options.least_squares else ()
         observed = [*roles.continuous, *categorical]
         exogenous = {*factors, *observed} - roles.indicators - roles.regressed
         final = roles.regressed - roles.indicators - roles.predictors
@@ -163,11 +155,9 @@ class _Defaults:
         if not row.free or row.label:
             return row
         variable = row.rhs if row.op == "=~" else row.lhs
-        is_item = variable in self._roles.indicators and variable not in self._specification.latent
+        is_item = variable in self.roles.indicators and variable not in self.specification.latent
         equal = (
-            is_item
-            if row.op in ("~1", "|")
-            else self._known_classes or (is_item and row.op == "=~")
+            is_item if row.op in ("~1", "|") else self.known_classes or (is_item and row.op == "=~")
         )
         return replace(row, label=" ".join(place).strip()) if equal else row
 
