@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import ogive
-from ogive.cli import growth, items, power, words
+from ogive.cli import growth, harmonize, items, power, words
 from ogive.cli.options import Many, with_groups
-from ogive.cli.outputs import Outputs
+from ogive.cli.outputs import Outputs, main_table
 from ogive.cli.slips import CarefulCommand
 from ogive.cli.working import working
 from ogive.errors import InputError
@@ -28,7 +28,7 @@ def register(app: typer.Typer) -> None:
         (growth.growth, growth.EXAMPLES),
         (items.irt, items.IRT_EXAMPLES),
         (items.dif, items.DIF_EXAMPLES),
-        (items.harmonize, items.HARMONIZE_EXAMPLES),
+        (harmonize.harmonize, harmonize.EXAMPLES),
         (power.power, power.EXAMPLES),
         (compare, COMPARE_EXAMPLES),
         (example, EXAMPLE_EXAMPLES),
@@ -94,5 +94,5 @@ def example(
             data, by = ogive.read(files[0]), ["age>=12", "male", "study"]
             scale = [column for column in data if column.startswith("item")]
             result = ogive.harmonize(data, scale, id="id", by=by, seed=1, progress=progress)
-            table = partial(items.main_table, result.calibration)
+            table = partial(main_table, result.calibration)
     outputs.deliver([result], files, table)

@@ -18,12 +18,13 @@ from ogive.cli.options import (
     Many,
     Source,
     by_name,
+    flag,
     keywords_of,
     level,
     option,
     stated,
 )
-from ogive.cli.outputs import PANEL, Outputs
+from ogive.cli.outputs import PANEL, Outputs, with_people
 from ogive.cli.words import Columns
 from ogive.cli.working import working
 from ogive.errors import InputError
@@ -109,10 +110,7 @@ class Structure:
         option(MODEL, "WHAT", "Fix the first threshold (default) or the mean of i at 0."),
     ] = None
     allow_improper: Annotated[
-        bool,
-        typer.Option(
-            "--allow-improper", help="Lift the bounds on variances.", rich_help_panel=MODEL
-        ),
+        bool, flag(MODEL, "--allow-improper", "Lift the bounds on variances.")
     ] = False
 
     def keywords(self, columns: Columns) -> dict[str, Any]:
@@ -153,11 +151,7 @@ def growth(
     ] = None,
     test_thresholds: Annotated[
         bool,
-        typer.Option(
-            "--test-thresholds",
-            help="Test whether the thresholds are the same at every wave.",
-            rich_help_panel=MODEL,
-        ),
+        flag(MODEL, "--test-thresholds", "Test whether the thresholds are the same at every wave."),
     ] = False,
 ) -> None:
     """Fit a latent growth curve to binary, ordinal or continuous repeated measures.
@@ -188,9 +182,3 @@ def growth(
         {predictions: predicted, scores: scored},
         **stated(at=settings),
     )
-
-
-def with_people(scores: Any, id_column: str | None) -> Any:
-    """Scores led by the person: the identifier, or else the row of the data, from 1."""
-    people = scores.index if id_column else scores.index + 1
-    return scores.set_axis(people).reset_index(names=id_column or "row")

@@ -24,6 +24,11 @@ def option(panel: str, metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
 
 
+def flag(panel: str, name: str, help: str) -> Any:
+    """A switch with no --no- form."""
+    return typer.Option(name, help=help, rich_help_panel=panel)
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter as options of the command itself."""
     own = inspect.signature(command).parameters.values()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ogive.cli.options import Many, option
+from ogive.cli.options import Many, flag, option
 from ogive.cli.working import in_options
 from ogive.errors import InputError
 from ogive.report.documents import report_format, write_report
@@ -39,10 +39,7 @@ class Outputs:
     json: Annotated[
         Path | None, option(PANEL, "FILE", "Save the result, for ogive compare or ogive.load.")
     ] = None
-    quiet: Annotated[
-        bool,
-        typer.Option("--quiet", help="Print only what needs attention.", rich_help_panel=PANEL),
-    ] = False
+    quiet: Annotated[bool, flag(PANEL, "--quiet", "Print only what needs attention.")] = False
 
     def check(
         self,
@@ -115,6 +112,19 @@ class Outputs:
     def _figures(self) -> list[tuple[str | None, Path]]:
         matches = (re.fullmatch(r"(?:([\w:-]+)=)?(.*)", each, re.S) for each in self.figure or ())
         return [(match[1], Path(match[2])) for match in matches if match]
+
+
+def main_table(result: Any) -> list[Block]:
+    """Whatever needs attention, and the first table."""
+    blocks = result.blocks()
+    tables = [block for block in blocks if isinstance(block, Table)]
+    return [*(block for block in blocks if isinstance(block, Alert)), *tables[:1]]
+
+
+def with_people(scores: Any, id_column: str | None) -> Any:
+    """Scores led by the person: the identifier, or else the row of the data, from 1."""
+    people = scores.index if id_column else scores.index + 1
+    return scores.set_axis(people).reset_index(names=id_column or "row")
 
 
 def _check_quoting() -> None:

@@ -9,7 +9,17 @@ import typer
 import ogive
 from ogive.cli import words
 from ogive.cli.growth import Layout, Structure
-from ogive.cli.options import Answers, Curve, Design, Many, Source, keywords_of, option, stated
+from ogive.cli.options import (
+    Answers,
+    Curve,
+    Design,
+    Many,
+    Source,
+    flag,
+    keywords_of,
+    option,
+    stated,
+)
 from ogive.cli.outputs import Outputs
 from ogive.cli.working import working
 from ogive.errors import InputError
@@ -33,10 +43,7 @@ class Study:
     value: Annotated[
         Many, option(STUDY, "NAME=VALUE", 'A true value other than the estimate: "s ~ x=0.2".')
     ] = None
-    complete: Annotated[
-        bool,
-        typer.Option("--complete", help="Fill in the data's own gaps.", rich_help_panel=STUDY),
-    ] = False
+    complete: Annotated[bool, flag(STUDY, "--complete", "Fill in the data's own gaps.")] = False
     dropout: Annotated[
         Many, option(STUDY, "CHANCES", "Of leaving before each later wave: one, or one for each.")
     ] = None
