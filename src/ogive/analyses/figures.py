@@ -1,7 +1,7 @@
 """Which figures a result has, and how to draw and save them."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ from matplotlib.figure import Figure
 
 from ogive.analyses import figures_growth as growth
 from ogive.analyses import figures_items as items
+from ogive.analyses import figures_power as power
 from ogive.analyses.base import Result
 from ogive.analyses.dif_result import DifResult
 from ogive.analyses.dimensionality_result import Dimensionality
 from ogive.analyses.harmonize_growth import TITLES, GrowthComparison
 from ogive.analyses.harmonize_study import Studies, Study
 from ogive.analyses.irt_result import Calibration
+from ogive.analyses.power_result import Power
 from ogive.analyses.reports import Subscales
 from ogive.analyses.result import Fit
 from ogive.analyses.side_by_side import SideBySide
@@ -79,10 +81,9 @@ def pictures(result: Result) -> list[Picture]:
 
 
 def write_figures(
-    result: Result, folder: PathLike, stem: str, inputs: Iterable[PathLike] = ()
+    result: Result, folder: PathLike, stem: str, inputs: Sequence[PathLike]
 ) -> list[Path]:
     """Every figure that applies, as `stem-kind.png`."""
-    inputs = [*inputs, *result.inputs]
     return [
         write_file(Path(folder, f"{stem}-{kind}.png"), image_bytes(draw(), "png"), inputs)
         for kind, draw in drawings(result).items()
@@ -147,7 +148,9 @@ def drawings(result: Any) -> Drawings:
         return growth.of_several({TITLES[name]: fit for name, fit in result.fits.items()})
     if isinstance(result, SideBySide):
         return growth.of_several(result.fits)
-    return result.drawings() if hasattr(result, "drawings") else {}
+    if isinstance(result, Power):
+        return {kind: partial(power.by_sample_size, result, kind) for kind in power.KINDS}
+    return {}
 
 
 def _spelled(kind: str) -> str:

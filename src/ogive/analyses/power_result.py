@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from ogive.analyses.base import Result
 from ogive.analyses.replication import Failures, failure_blocks
-from ogive.errors import InputError, listing, suggestion
 from ogive.numerics.arrays import FloatArray
 from ogive.report.table import Alert, Block, Heading, Paragraph, Table, alerts_first, data_frame
 
@@ -30,7 +25,6 @@ _COLUMNS = {
     "power": "Power",
     "power_error": "±",
 }
-_MOST_PANELS = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,41 +110,5 @@ class Power(Result):
         total = self.replications * len(self.cells)
         return alerts_first([*blocks, *failure_blocks(tuple(failures.most_common()), total)])
 
-    def drawings(self) -> dict[str, Callable[..., Any]]:
-        return {kind: partial(self._chart, kind) for kind in ("power", "coverage", "bias")}
-
-    def _chart(self, kind: str, parameters: Sequence[str] | str | None = None) -> Any:
-        """Power, coverage or bias against sample size, with 95% Monte Carlo bars."""
-        from ogive.report.figures import Panel, Points, Series, line_chart
-
-        panels = []
-        for name in self._plotted(parameters):
-            series = []
-            for schedule in dict.fromkeys(cell.schedule for cell in self.cells):
-                found = [
-                    (c.n, c.measures[kind][k], 1.96 * c.measures[f"{kind}_error"][k])
-                    for c in self.cells
-                    if c.schedule == schedule and name in c.names
-                    for k in [c.names.index(name)]
-                ]
-                if found:
-                    n, y, half = np.array(found).T
-                    series.append(Series(schedule, Points(n, y), Points(n, y, y - half, y + half)))
-            limits = (0.0, 1.0) if kind == "power" else None
-            panels.append(Panel(series, name, "Sample size", kind.capitalize(), limits))
-        return line_chart(panels)
-
     def __repr__(self) -> str:
         return str(self.summary())
-
-    def _plotted(self, asked: Sequence[str] | str | None) -> list[str]:
-        names = list(dict.fromkeys(name for cell in self.cells for name in cell.names))
-        if asked is None:
-            effects = [name for name in names if " | " not in name and " =~ " not in name]
-            return sorted(effects or names, key=lambda name: " ~~ " in name)[:_MOST_PANELS]
-        asked = [asked] if isinstance(asked, str) else list(asked)
-        for name in asked or [""]:
-            if name not in names:
-                hint = suggestion(name, names) or f" They are {listing(names)}."
-                raise InputError(f"There is no parameter {name!r}.{hint}")
-        return asked
