@@ -135,6 +135,19 @@ def factors(count, link="probit"):
     return Model(tuple(rows), categorical=names, latent=latent, link=link)
 
 
+def one_of_each_kind():
+    """Links, own times, covariates, moderators, mediators and paired residuals."""
+    return [
+        growth("logit", (0.0, 1.0)),
+        growth("probit", own_times=True),
+        conditional(),
+        moderated(),
+        continuous(own_times=True),
+        mediated(),
+        paired(),
+    ]
+
+
 def truth(model):
     return np.array(ParameterMap(model).starts, float)
 

@@ -37,19 +37,7 @@ def sample_of(**columns):
     return Sample(columns, np.zeros(size, np.intp), np.arange(size))
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        models.growth("logit", (0.0, 1.0)),
-        models.growth("probit", own_times=True),
-        models.conditional(),
-        models.moderated(),
-        models.continuous(own_times=True),
-        models.binary_distal(),
-        models.mediated(),
-        models.paired(),
-    ],
-)
+@pytest.mark.parametrize("model", [*models.one_of_each_kind(), models.binary_distal()])
 def test_recovers_the_generating_values(model):
     solution = fit(model, models.simulate(model, 1200, seed=5))
     assert np.abs((solution.theta - models.truth(model)) / errors(solution)).max() < 3.5

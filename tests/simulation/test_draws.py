@@ -15,19 +15,7 @@ N = 100_000
 near = lambda expected, within=0.006: pytest.approx(expected, abs=within)  # noqa: E731
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        models.growth("logit", (0.0, 1.0)),
-        models.growth("probit", own_times=True),
-        models.conditional(),
-        models.moderated(),
-        models.mediated(),
-        models.second_order(3),
-        models.paired(),
-        models.continuous(own_times=True),
-    ],
-)
+@pytest.mark.parametrize("model", [*models.one_of_each_kind(), models.second_order(3)])
 def test_the_scores_at_the_true_values_have_mean_zero(model):
     given = (*model.covariates, *model.person_columns)
     laws = {name: (float(name[4:] or 0), 0.8) for name in given}
