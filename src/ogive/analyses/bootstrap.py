@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from ogive.analyses.arguments import choice
 from ogive.analyses.replication import Failures, Running, failure_blocks, replicate
 from ogive.analyses.result import Fit, as_fit
 from ogive.analyses.simulate_population import bare, whole_frequencies
 from ogive.data.sample import Sample
-from ogive.errors import InputError, listing
+from ogive.errors import InputError
 from ogive.estimation.solve import solve
 from ogive.inference.estimated import Estimated
 from ogive.inference.estimates import Estimates, estimates
@@ -45,8 +46,7 @@ def bootstrap(
     """
     if not isinstance(fit := as_fit(fit), Fit):
         raise InputError(f"bootstrap takes a fitted model, not a {type(fit).__name__}.")
-    if interval not in INTERVALS:
-        raise InputError(f"interval cannot be {interval!r}. Choose from {listing(INTERVALS)}.")
+    interval = choice(interval, INTERVALS, "interval")
     if not len(fit.theta):
         raise InputError("The model has no free parameters, so there is nothing to bootstrap.")
     sample = bare(fit.data("The bootstrap"))

@@ -35,6 +35,13 @@ def names() -> dict[str, str]:
     return {name: description for name, (_, description) in _EXAMPLES.items()}
 
 
+def inputs() -> dict[str, Path]:
+    """The Mplus input of each example that has one."""
+    return {
+        name: _FOLDER / f"{name}.inp" for name, (data, _) in _EXAMPLES.items() if data in _COLUMNS
+    }
+
+
 def example(name: str) -> pd.DataFrame:
     """The simulated data of a bundled example, such as "ordinal_probit"."""
     from io import StringIO
@@ -47,7 +54,7 @@ def example(name: str) -> pd.DataFrame:
 def copy_example(name: str, folder: PathLike = ".") -> list[Path]:
     """Write an example's Mplus input, if it has one, its data, and the data as CSV."""
     data = _data_file(name)
-    files = [f"{name}.inp", data] if data in _COLUMNS else []
+    files = [f"{name}.inp", data] if name in inputs() else []
     texts = {file: (_FOLDER / file).read_text() for file in files}
     texts[f"{Path(data).stem}.csv"] = _csv(data)
     targets = {Path(folder).expanduser() / file: text.encode() for file, text in texts.items()}

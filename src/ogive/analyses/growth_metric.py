@@ -8,6 +8,7 @@ from ogive.analyses.growth_builder import Builder
 from ogive.analyses.growth_panel import Track
 from ogive.data.sample import Sample
 from ogive.errors import listing
+from ogive.estimation.solve import solve
 from ogive.model.growth import Rows
 from ogive.model.growth_items import Items, hold_metric, slope_label, threshold_label
 from ogive.model.options import Options
@@ -36,8 +37,6 @@ def calibrate_metric(model: Model, builder: Builder) -> Model:
 
 def _calibrate(model: Model, sample: Sample, track: Track) -> dict[str, float]:
     """The item parameters, by label, of one standard normal trait."""
-    from ogive.estimation.solve import solve
-
     items, occasions = tuple(track.series.measures), len(track.slots)
     stacked = {item: sample.matrix(track.columns_of(item)).T.ravel() for item in items}
     first = track.slots[0]

@@ -11,6 +11,7 @@ from ogive import __version__
 from ogive.analyses.base import Result
 from ogive.analyses.result import Fit
 from ogive.analyses.side_by_side import SideBySide
+from ogive.data.recoding import label
 from ogive.errors import InputError
 from ogive.report.documents import ILLUSTRATED, report_format, write_report
 from ogive.report.parts import Code, Part
@@ -118,8 +119,6 @@ def _settings(result: Any, inputs: Sequence[PathLike], command: str) -> Iterator
 
 
 def _recodings(recodes: dict[str, dict[Any, float]]) -> Iterator[tuple[str, str]]:
-    from ogive.data.recoding import label
-
     items: dict[str, list[str]] = {}
     for item, recode in recodes.items():
         text = ", ".join(f"{label(answer)} = {to:g}" for answer, to in recode.items())

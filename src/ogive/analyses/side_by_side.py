@@ -23,7 +23,7 @@ class SideBySide(Result):
     @property
     def table(self) -> pd.DataFrame:
         """The cells as they are printed, indexed by section and line."""
-        table, section, lines = model_table(self.fits, digits=self.digits), "Model", {}
+        table, section, lines = self._table(), "Model", {}
         for name, *cells in table.text_rows:
             if cells:
                 lines[section, name] = cells
@@ -38,10 +38,14 @@ class SideBySide(Result):
             for block in fit.blocks()
             if isinstance(block, Alert)
         ]
-        return [*alerts, model_table(self.fits, self.title, self.digits)]
+        return [*alerts, self._table()]
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _table(self) -> Table:
+        columns = {n: Column(fit, fit.estimates, fit.measures) for n, fit in self.fits.items()}
+        return models_table(columns, self.title, self.digits)
 
 
 def side_by_side(
@@ -67,8 +71,3 @@ def side_by_side(
     if digits not in range(1, 9):
         raise InputError(f"digits is {digits!r}. Give a whole number from 1 to 8.")
     return SideBySide(fits=named, title=title, digits=int(digits))
-
-
-def model_table(fits: Mapping[str, Fit], title: str = "", digits: int = 2) -> Table:
-    columns = {name: Column(fit, fit.estimates, fit.measures) for name, fit in fits.items()}
-    return models_table(columns, title, digits)

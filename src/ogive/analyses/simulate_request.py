@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.resources import files
 from typing import Any, cast
 
 import numpy as np
@@ -36,16 +35,14 @@ def fit_or_text(source: Any) -> Fit | str:
             "The population must be a fit, the name of an example, or model text with values, "
             f"not a {type(source).__name__}."
         )
-    folder = files("ogive") / "examples"
-    known = [name for name in examples.names() if (folder / f"{name}.inp").is_file()]
-    if source not in known:
+    if source not in (known := examples.inputs()):
         raise InputError(
             f"No example model is named {source!r}.{suggestion(source, known)} Choose from "
             f"{listing(known)}, or give a fit, as ogive.run and ogive.load return."
         )
     from ogive.analyses.run import run
 
-    return cast(Fit, run(str(folder / f"{source}.inp")))
+    return cast(Fit, run(known[source]))
 
 
 def population(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import Literal, cast, get_args
 
 from ogive.model.options import Estimator, Options
 from ogive.model.table import Link
@@ -80,7 +80,7 @@ def _check_types(given: Input, types: Mapping[str, object]) -> None:
 
 
 def _estimator(given: Input, types: Mapping[str, object], categorical: bool) -> Estimator:
-    allowed, refused = "ML MLR MLF WLS WLSM WLSMV ULSMV", "MLM MLMV MUML GLS ULS BAYES"
+    allowed, refused = " ".join(get_args(Estimator)), "MLM MLMV MUML GLS ULS BAYES"
     stated = given.choice("ANALYSIS", "ESTIMATOR", allowed, refused)
     algorithms = [term.first for term in given.terms("ANALYSIS", "ALGORITHM")]
     integrated = any(word.upper().startswith("INT") for word in algorithms)

@@ -62,7 +62,6 @@ def row_tables(
     columns: Sequence[str],
     cells: Callable[[list[int]], Sequence[Cell]],
     lines: Iterable[list[int]],
-    title: str = "",
     note: str = "",
     digits: int = 3,
 ) -> list[Block]:
@@ -79,7 +78,7 @@ def row_tables(
         Table.of(
             ("", *columns),
             (row for name, body in tables[group].items() if body for row in [(name,), *body]),
-            ", ".join(filter(None, [title, f"Group {model.groups[group]}" * (len(tables) > 1)])),
+            f"Group {model.groups[group]}" * (len(tables) > 1),
             note * (group == max(tables)),
             digits,
         )
