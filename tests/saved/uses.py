@@ -26,7 +26,6 @@ TABLES = {
     "Subscales": "",
 }
 """Any other kind has `table`."""
-CANNOT_SCORE = ("mplus_define", "study_item_growth")
 
 
 def unpacked(folder: Path, name: str, scratch: Path) -> Path:
@@ -53,7 +52,7 @@ def computations(name: str, result: Any, folder: Path) -> Uses:
     if isinstance(result, ogive.Fit):
         if result.model.curves:
             found["predict"] = result.predict
-        if name not in CANNOT_SCORE:
+        if name != "mplus_define":  # It refuses new data.
             found["scores"] = lambda: result.scores(rows, group="arm")
     elif hasattr(result, "score"):
         found["scores"] = lambda: result.score(rows)
