@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from mplus_support import DATA, write_input
 
@@ -58,6 +59,34 @@ def test_a_foreign_path_points_to_the_data_option(tmp_path, capsys):
     status, _, error = command(capsys, path)
     assert status == 2 and "--data" in error and "line 1" in error
     assert command(capsys, path, "--data", tmp_path / "data.dat")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["data.pq", "data.por", "data.dta"])
+def test_tables_are_matched_by_name_but_a_dta_file_is_mplus_data(tmp_path, name):
+    path = write_input(tmp_path, REGRESSION)
+    turned = DATA[DATA.columns[::-1]]
+    turned.to_parquet(tmp_path / "data.pq")
+    pyreadstat.write_por(turned, tmp_path / "data.por")
+    (tmp_path / "data.dta").write_bytes((tmp_path / "data.dat").read_bytes())
+    assert ogive.run(path, tmp_path / name).loglik == pytest.approx(ogive.run(path).loglik)
+
+
+@pytest.mark.parametrize(
+    ("report", "message"), [("r.pdf", "which format"), ("r.txt", "both named")]
+)
+def test_outputs_are_checked_before_the_fit(tmp_path, report, message):
+    path = write_input(tmp_path, REGRESSION)
+    with pytest.raises(ogive.InputError, match=message):
+        ogive.run(path, json=tmp_path / "r.txt", report=tmp_path / report)
+    assert not (tmp_path / "r.txt").exists()
+
+
+def test_an_efa_does_not_overwrite_its_input_or_save_where_that_is(tmp_path):
+    path = write_input(tmp_path, "USEVARIABLES = y1-y4;\nANALYSIS: TYPE = EFA 1 1;")
+    result = ogive.run(path)
+    with pytest.raises(ogive.InputError, match="would overwrite the input"):
+        result.save(path)
+    assert "model.inp" not in result.save(tmp_path / "efa.json").read_text()
 
 
 def test_exit_statuses(tmp_path, capsys, monkeypatch):
@@ -191,6 +220,21 @@ def test_frames_with_text_give_the_numeric_result():
     np.testing.assert_allclose(fit.parameters.se, plain.parameters.se, rtol=1e-6)
     assert fit.model.groups == ("a boy", "girl") and fit.sample.categories["u4"] == tuple(words)
     assert fit.scores().index.equals(text.index)
+
+
+def test_a_fit_to_labelled_answers_scores_the_same_file(tmp_path):
+    named = {name: {0: "never", 1: "sometimes", 2: "often"} for name in ORDINAL}
+    pyreadstat.write_sav(DATA, tmp_path / "data.sav", variable_value_labels=named)
+    data = ogive.read(tmp_path / "data.sav")
+    fit = ogive.fit("f BY u1-u4;", data, categorical=ORDINAL, estimator="ML")
+    pd.testing.assert_frame_equal(fit.scores(data), fit.scores())
+
+
+def test_columns_that_mplus_text_spells_otherwise_are_scored_and_simulated():
+    data = DATA[BINARY].rename(columns=lambda name: f"wave {name[1]}")
+    fit = ogive.fit("f BY wave_1-wave_4;", data, categorical=list(data), estimator="ML")
+    pd.testing.assert_frame_equal(fit.scores(data), fit.scores())
+    assert list(fit.simulate(seed=1)) == list(data)
 
 
 def test_new_data_are_not_scored_on_a_scale_that_define_changed():

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import ogive
-from ogive.cli import growth, items, power, words
+from ogive.cli import growth, harmonize, items, power, words
 from ogive.cli.options import Many, with_groups
-from ogive.cli.outputs import Outputs
+from ogive.cli.outputs import Outputs, main_table
 from ogive.cli.slips import CarefulCommand
 from ogive.cli.working import working
 from ogive.errors import InputError
@@ -28,7 +28,7 @@ def register(app: typer.Typer) -> None:
         (growth.growth, growth.EXAMPLES),
         (items.irt, items.IRT_EXAMPLES),
         (items.dif, items.DIF_EXAMPLES),
-        (items.harmonize, items.HARMONIZE_EXAMPLES),
+        (harmonize.harmonize, harmonize.EXAMPLES),
         (power.power, power.EXAMPLES),
         (compare, COMPARE_EXAMPLES),
         (example, EXAMPLE_EXAMPLES),
@@ -54,6 +54,8 @@ def compare(
 
     Figures: trajectories.
     """
+    from ogive.analyses.compare import compare_named
+
     outputs.check(files)
     stems = [path.stem for path in files]
     names = words.pieces(labels) or (stems if len({*stems}) == len(files) else [*map(str, files)])
@@ -63,7 +65,7 @@ def compare(
     results = [table := ogive.side_by_side(fits, digits=digits)]
     if test and len(fits) > 1:
         try:
-            results.insert(0, ogive.compare(**fits))
+            results.insert(0, compare_named(fits.items()))
         except InputError as error:
             raise InputError(f"{error} For the table alone, add --no-test.") from None
     outputs.deliver(results, files, table.blocks)
@@ -92,5 +94,5 @@ def example(
             data, by = ogive.read(files[0]), ["age>=12", "male", "study"]
             scale = [column for column in data if column.startswith("item")]
             result = ogive.harmonize(data, scale, id="id", by=by, seed=1, progress=progress)
-            table = partial(items.main_table, result.calibration)
+            table = partial(main_table, result.calibration)
     outputs.deliver([result], files, table)

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ogive.cli.options import Many, option
+from ogive.cli.options import Many, flag, option
 from ogive.cli.working import in_options
 from ogive.errors import InputError
 from ogive.report.documents import report_format, write_report
 from ogive.report.markup import to_csv
 from ogive.report.table import Alert, Block, Table
 from ogive.report.text import to_text
-from ogive.report.writing import check_target, write_file
+from ogive.report.writing import check_distinct, check_target, write_file
 
 if TYPE_CHECKING:
     from ogive.analyses.base import Result
@@ -39,10 +39,7 @@ class Outputs:
     json: Annotated[
         Path | None, option(PANEL, "FILE", "Save the result, for ogive compare or ogive.load.")
     ] = None
-    quiet: Annotated[
-        bool,
-        typer.Option("--quiet", help="Print only what needs attention.", rich_help_panel=PANEL),
-    ] = False
+    quiet: Annotated[bool, flag(PANEL, "--quiet", "Print only what needs attention.")] = False
 
     def check(
         self,
@@ -54,11 +51,8 @@ class Outputs:
         _check_quoting()
         documents = [*(self.report or ()), *(self.table or ())]
         pictures = [path for _, path in self._figures]
-        written: set[str] = set()
-        for path in filter(None, [*documents, *pictures, self.json, *sheets, *others]):
-            if (real := os.path.realpath(check_target(path, inputs))) in written:
-                raise InputError(f"Two outputs are both named {path}. Give each its own name.")
-            written.add(real)
+        targets = filter(None, [*documents, *pictures, self.json, *sheets, *others])
+        check_distinct(check_target(path, inputs) for path in targets)
         for path in documents:
             report_format(path)
         for path in filter(None, sheets):
@@ -118,6 +112,19 @@ class Outputs:
     def _figures(self) -> list[tuple[str | None, Path]]:
         matches = (re.fullmatch(r"(?:([\w:-]+)=)?(.*)", each, re.S) for each in self.figure or ())
         return [(match[1], Path(match[2])) for match in matches if match]
+
+
+def main_table(result: Any) -> list[Block]:
+    """Whatever needs attention, and the first table."""
+    blocks = result.blocks()
+    tables = [block for block in blocks if isinstance(block, Table)]
+    return [*(block for block in blocks if isinstance(block, Alert)), *tables[:1]]
+
+
+def with_people(scores: Any, id_column: str | None) -> Any:
+    """Scores led by the person: the identifier, or else the row of the data, from 1."""
+    people = scores.index if id_column else scores.index + 1
+    return scores.set_axis(people).reset_index(names=id_column or "row")
 
 
 def _check_quoting() -> None:
