@@ -1,6 +1,6 @@
 """The standard bivariate normal distribution, elementwise, for correlations inside (-1, 1)."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,20 @@ FAR = 1e3
 """Stands for an infinite limit, so that a limit times a density of zero is zero."""
 _SMALL = 1e-7
 """Below this, a difference of distribution functions has lost too many digits."""
+_POINTS = ((0.3, 6), (0.6, 10), (0.75, 12), (0.925, 20))
+"""Gauss-Legendre points that give full precision up to each correlation."""
+_legendre = cache(np.polynomial.legendre.leggauss)
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
 def bivariate_cdf(h: ArrayLike, k: ArrayLike, rho: ArrayLike) -> FloatArray:
     """P(X < h, Y < k), to an absolute error of about 1e-15."""
-    h, k, rho = np.broadcast_arrays(_finite(h), _finite(k), np.asarray(rho, float))
+    h, k, rho = _finite(h), _finite(k), np.asarray(rho, float)
+    largest = np.abs(rho).max(initial=0.0)
+    for limit, count in _POINTS:
+        if largest < limit:
+            return _from_independence(h, k, rho, count)
+    h, k, rho = np.broadcast_arrays(h, k, rho)
     result = np.asarray(ndtr(np.minimum(h, k)))
     inside = (np.abs(h) < FAR) & (np.abs(k) < FAR)
     h, k, rho = h[inside], k[inside], rho[inside]
@@ -27,6 +35,16 @@ def bivariate_cdf(h: ArrayLike, k: ArrayLike, rho: ArrayLike) -> FloatArray:
     wedges = owens_t(h, (k - rho * h) / (h * spread)) + owens_t(k, (h - rho * k) / (k * spread))
     result[inside] = np.maximum(0.5 * (ndtr(h) + ndtr(k) - (h * k < 0)) - wedges, 0)
     return result
+
+
+def _from_independence(h: FloatArray, k: FloatArray, rho: FloatArray, count: int) -> FloatArray:
+    """Sheppard's integral of the density over the arcsine of the correlation."""
+    product, square, angle = h * k, 0.5 * (h * h + k * k), np.arcsin(rho)
+    total = np.zeros(np.broadcast_shapes(product.shape, rho.shape))
+    for node, weight in zip(*_legendre(count), strict=True):
+        sine = np.sin(angle * (node + 1) / 2)
+        total += weight * _exp((product * sine - square) * (1 / (1 - sine * sine)))
+    return np.maximum(ndtr(h) * ndtr(k) + total * (angle / (4 * np.pi)), 0)
 
 
 def log_interval(lower: FloatArray, upper: FloatArray) -> FloatArray:
@@ -103,7 +121,7 @@ class Rectangle:
 
 def _log_small_rectangle(x: FloatArray, y: FloatArray, rho: FloatArray) -> FloatArray:
     """Integrate P(Y in its interval | x) over x, on nodes that thin out from the densest point."""
-    nodes, weights = np.polynomial.legendre.leggauss(48)
+    nodes, weights = _legendre(48)
     spread = _spread(rho)
     peak = np.clip(0.0, *x)
     for _ in range(2):
