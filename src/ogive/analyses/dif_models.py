@@ -9,11 +9,12 @@ from ogive.analyses.dif_contrast import Contrast, Nesting, inherited
 from ogive.analyses.irt_fitting import Fitted, Fitter, free_labels
 from ogive.errors import EstimationError
 from ogive.estimation.likelihood import Likelihood
-from ogive.estimation.submodels import Peak, Submodel, Submodels
+from ogive.estimation.submodels import LAST_GAIN, Peak, Submodel, Submodels
 from ogive.model.items import Item
 
 Names = frozenset[str]
 NONE: Names = frozenset()
+MOST_CENTRES = 4
 
 
 class Models:
@@ -39,27 +40,30 @@ class Models:
 
     def centred(self, freed: Names, near: Fitted) -> Fitted:
         """The model in which these items differ. Models near it are quick from now on."""
-        fitted = self.fitted(freed, NONE, near)
-        if freed:
-            self._family.centre_on(self._submodel(freed, NONE, fitted)[1].start)
-            with suppress(EstimationError):  # the new Hessian sharpens the last step's gain
-                polished = self._quickly(freed, NONE, fitted).loglik
-                self._fits[freed, NONE] = fitted = fitted._replace(loglik=polished)
+        fitted = further = self.fitted(freed, NONE, near)
+        for _ in range(MOST_CENTRES * bool(freed)):
+            self._family.centre_on(self._submodel(freed, NONE, fitted := further)[1].start)
+            with suppress(EstimationError):  # the new Hessian may find more to gain
+                further = self._quickly(freed, NONE, fitted)
+            self._fits[freed, NONE] = fitted = fitted._replace(loglik=further.loglik)
+            if further.loglik < self._family.central_value + LAST_GAIN:
+                break
         return fitted
 
     def fitted(self, freed: Names, same_slope: Names, near: Fitted) -> Fitted:
         if (freed, same_slope) not in self._fits:
-            try:
-                self._fits[freed, same_slope] = self._quickly(freed, same_slope, near)
-            except EstimationError:
-                return self.afresh(freed, same_slope, near)
+            return self.again(freed, same_slope, near)
         return self._fits[freed, same_slope]
 
-    def afresh(self, freed: Names, same_slope: Names, near: Fitted) -> Fitted:
-        """By the full optimiser, which says what is wrong if it fails."""
-        start = self._submodel(freed, same_slope, near)[0]
-        self._fits[freed, same_slope] = self.fitter.fit(start.scale, start)[0]
-        return self._fits[freed, same_slope]
+    def again(self, freed: Names, same_slope: Names, near: Fitted) -> Fitted:
+        """From `near`, whatever an earlier start gave."""
+        try:
+            fitted = self._quickly(freed, same_slope, near)
+        except EstimationError:  # the full optimiser says what is wrong if it fails too
+            start = self._submodel(freed, same_slope, near)[0]
+            fitted = self.fitter.fit(start.scale, start)[0]
+        self._fits[freed, same_slope] = fitted
+        return fitted
 
     def _quickly(self, freed: Names, same_slope: Names, near: Fitted) -> Fitted:
         start, submodel, own = self._submodel(freed, same_slope, near)

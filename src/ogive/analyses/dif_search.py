@@ -113,7 +113,7 @@ class Search:
             free = self.models.fitted(freed | {item.name}, NONE, centre)
             if free.loglik < equal.loglik - 0.02:
                 # The larger model holds the smaller, so its fit stopped at a local maximum.
-                free = self.models.afresh(freed | {item.name}, NONE, equal)
+                free = self.models.again(freed | {item.name}, NONE, equal)
         except EstimationError as error:
             self.failures[f"The test of {item.name}"] = str(error)
             return Test(item, np.nan, df, np.nan)

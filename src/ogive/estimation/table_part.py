@@ -25,7 +25,7 @@ from ogive.estimation.rows import Evaluated, Rows
 from ogive.numerics import jet
 from ogive.numerics.answers import Answers
 from ogive.numerics.arrays import FloatArray, IntArray
-from ogive.numerics.integral import Integral, Terms
+from ogive.numerics.integral import Integral, Terms, live_directions, widened
 from ogive.numerics.jet import Jet, Value
 from ogive.numerics.quadrature import nodes_needed
 from ogive.numerics.shared_grid import integrate_shared
@@ -187,7 +187,13 @@ class TablePart:
     def _integrate(
         self, point: Point, grade: Grade, order: int, tangents: Terms[FloatArray] | None = None
     ) -> Integral:
-        integral = self._integral(point, grade, order, tangents)
+        live = None if tangents is None else live_directions(tangents)
+        if tangents is None or live is None:
+            integral = self._integral(point, grade, order, tangents)
+        else:
+            rest = (None if each is None else each[..., live] for each in tangents[1:])
+            narrow = Terms(tangents.tops[..., live], *rest)
+            integral = widened(self._integral(point, grade, order, narrow), live)
         self._latest = (point.key, grade, integral.logs)
         # The size of a small grid decides nothing until it is checked.
         if grade == self.grid.grade and not 0 < self._work < SMALL_WORK / 4:

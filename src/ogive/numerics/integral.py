@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ogive.numerics.arrays import FloatArray
+from ogive.numerics.arrays import BoolArray, FloatArray
 from ogive.numerics.jet import gram
 from ogive.numerics.links import Interval
 
@@ -40,6 +40,26 @@ class Integral:
 
     Less the squared scores, this is the Hessian of the logs, were the terms linear.
     """
+
+
+def live_directions(tangents: Terms[FloatArray]) -> BoolArray | None:
+    """Which directions move these terms, if so many do not that it pays to leave them out."""
+    count = tangents.tops.shape[-1]
+    if count < 40:
+        return None
+    live = np.any([each.reshape(-1, count).any(0) for each in tangents if each is not None], 0)
+    return live if 0 < live.sum() < 0.8 * count else None
+
+
+def widened(integral: Integral, live: BoolArray) -> Integral:
+    """An integral along the live directions, as one along all."""
+    assert integral.scores is not None
+    scores, hessian = np.zeros((len(integral.logs), len(live))), None
+    scores[:, live] = integral.scores
+    if integral.hessian is not None:
+        hessian = np.zeros((len(live),) * 2)
+        hessian[np.ix_(live, live)] = integral.hessian
+    return Integral(integral.logs, integral.gradient, scores, hessian)
 
 
 def normalise(logs: FloatArray, axis: int = -1) -> FloatArray:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ogive.numerics.answers import Answers
-from ogive.numerics.arrays import FloatArray
+from ogive.numerics.arrays import FloatArray, IntArray
 from ogive.numerics.integral import Integral, Terms, normalise
 from ogive.numerics.jet import gram
 from ogive.numerics.quadrature import Rule
@@ -24,6 +24,8 @@ CHUNK = 200_000
 FEW_CONTRASTS = 80
 MOST_PAIRS = 2_000_000
 """Pairs of contrasts times nodes, up to which their counts are summed over chunks."""
+FEW_VISITORS = 60
+"""With more people likely to be at a node, they share the work on its slopes."""
 NEGLIGIBLE = 1e-7
 """The posterior weight below which a node is left out of a row's second derivatives."""
 
@@ -194,24 +196,32 @@ class Grid:
             return 0.0
         rows, nodes, mass = map(np.concatenate, zip(*visits, strict=True))
         order = np.argsort(nodes, kind="stable")
-        rows, roots = rows[order], np.sqrt(mass[order], dtype=self.precision)
-        edges = np.searchsorted(nodes[order], np.arange(len(self.nodes) + 1))
-        contrasts = self.answers.contrasts
+        rows, nodes, roots = rows[order], nodes[order], np.sqrt(mass[order], dtype=self.precision)
+        edges = np.searchsorted(nodes, np.arange(len(self.nodes) + 1))
+        chosen, contrasts = self.answers.chosen, self.answers.contrasts
+        crowded = np.diff(edges) > FEW_VISITORS
 
-        def square(span: slice) -> FloatArray | float:
-            total: FloatArray | float = 0.0
-            ranges = zip(self.slopes(span), edges[span], edges[1:][span], strict=True)
-            for slope, start, stop in ranges:
-                parts = [slice(k, min(k + 1000, stop)) for k in range(start, stop, 1000)]
-                answers = (contrasts[rows[part]] * roots[part, None] for part in parts)
-                if stop - start > contrasts.shape[1]:
-                    total += (slope.T @ sum(map(_square, answers)) @ slope).astype(float)
-                else:  # fewer people than contrasts: their own gradients are the cheaper way
-                    total += sum(_square(each @ slope).astype(float) for each in answers)
-            return total
+        def square(node: int) -> FloatArray | float:
+            start, stop = edges[node : node + 2]
+            slope, present = self.slopes(slice(node, node + 1))[0], contrasts[rows[start:stop]]
+            # On a long scale of which each person answers a part, neighbours answer the same part.
+            if not (used := present.any(0)).all():
+                slope, present = slope[used], present[:, used]
+            parts = slices(len(present), 1000)
+            answers = (present[part] * roots[start:stop][part, None] for part in parts)
+            if len(present) > len(slope) / 2:
+                return (slope.T @ (sum(map(_square, answers)) @ slope)).astype(float)
+            return sum(_square(each @ slope).astype(float) for each in answers)
 
-        most = min(len(self.nodes) / 16, 4 * CHUNK / contrasts.shape[1] ** 2)
-        return sum(map_chunks(square, slices(len(self.nodes), most)))
+        def square_scattered(visits: IntArray) -> FloatArray | float:
+            batches = (visits[part] for part in slices(len(visits), 1000))
+            return self.table.square((chosen[rows[b]] * roots[b, None], nodes[b]) for b in batches)
+
+        busy, scattered = np.flatnonzero(crowded), np.flatnonzero(~crowded[nodes])
+        runs = [busy[part] for part in slices(len(busy), len(busy) / 16)]
+        shares = [scattered[part] for part in slices(len(scattered), 10_000)]
+        total = sum(map_chunks(lambda run: sum(map(square, run)), runs))
+        return total + sum(map_chunks(square_scattered, shares))
 
     def _square_by_item(
         self, together: Callable[[slice], np.ndarray], counts: FloatArray, span: slice

@@ -3,6 +3,7 @@
 `counts` are categories by nodes: how many people are expected to be at each.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -26,6 +27,9 @@ class Table(Protocol):
 
     def scores(self, chosen: FloatArray, weights: FloatArray, nodes: slice) -> FloatArray:
         """Each row's gradient through the table, summed over these nodes by its weights."""
+
+    def square(self, visits: Iterable[tuple[np.ndarray, IntArray]]) -> FloatArray | float:
+        """The sum of squared gradients, for batches of weighted answers that each have a node."""
 
     def derivatives(self, counts: FloatArray) -> tuple[Terms[FloatArray], FloatArray | float]:
         """Of the counts times the table: the gradient by the terms, and at order 2 the Hessian."""
@@ -74,6 +78,18 @@ class IntervalTable:
         masked = local.reshape(len(chosen), terms, categories)
         masked *= chosen[:, None, :]
         return local @ flat
+
+    def square(self, visits: Iterable[tuple[np.ndarray, IntArray]]) -> FloatArray | float:
+        features, tangents = self.factors
+        flat, by_node = tangents.swapaxes(0, 1).reshape(-1, tangents.shape[2]), features.T.copy()
+        few = 2 * flat.shape[1] < len(flat)  # otherwise the terms' own squares are the cheaper
+        total: FloatArray | float = 0.0
+        for chosen, nodes in visits:
+            local = np.multiply(by_node[nodes], chosen[:, None], dtype=chosen.dtype, order="C")
+            local = local.reshape(len(nodes), -1)
+            local = local @ flat.astype(chosen.dtype) if few else local
+            total += (local.T @ local).astype(float)
+        return total if few or not np.ndim(total) else flat.T @ total @ flat
 
     def derivatives(self, counts: FloatArray) -> tuple[Terms[FloatArray], FloatArray | float]:
         gradient = expected_slopes(self.at, counts, self.basis)
@@ -139,6 +155,16 @@ class PairTable:
             rows = np.flatnonzero(column)
             scores[rows] += weights[rows, nodes] @ slopes[nodes]
         return scores
+
+    def square(self, visits: Iterable[tuple[np.ndarray, IntArray]]) -> FloatArray | float:
+        total: FloatArray | float = 0.0
+        for chosen, nodes in visits:
+            gradients = np.zeros((len(nodes), self._slopes.shape[2]))
+            for column, slopes in zip(chosen.T, self._slopes, strict=True):
+                rows = np.flatnonzero(column)
+                gradients[rows] += column[rows, None] * slopes[nodes[rows]]
+            total += gradients.T @ gradients
+        return total
 
     def derivatives(self, counts: FloatArray) -> tuple[Terms[FloatArray], FloatArray | float]:
         def sweep(k: int) -> tuple[FloatArray, FloatArray]:
