@@ -16,6 +16,7 @@ from ogive.model.items import (
     Group,
     Item,
 )
+from ogive.numerics.arrays import distinct_values
 
 SMALLEST_GROUP = 20
 """The fewest people for whom a DIF search estimates a trait mean and variance."""
@@ -29,8 +30,7 @@ def varying_items(
     kinds, items = _kinds(model, list(responses.answers)), []
     unanswered, constant = [], []
     for name in sources:
-        column = responses.answers[name]
-        values = np.unique(column[~np.isnan(column)]).tolist()
+        values = distinct_values(responses.answers[name])
         if kinds.get(name) == "2PL" and len(values) > 2:
             raise InputError(
                 f"{name} has {len(values)} categories, but a 2PL item has two. Use "

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ogive.data.recoding import Answer, Recode, label
 from ogive.data.sample import Sample
 from ogive.errors import InputError, in_full, listing, warn
 from ogive.model.items import TRAIT, Group, Item, Scale
-from ogive.numerics.arrays import BoolArray, FloatArray, IntArray
+from ogive.numerics.arrays import BoolArray, FloatArray, IntArray, distinct_values
 
 MOST_LEVELS = 12
 """A numeric `by` variable with more values than this is a continuous moderator."""
@@ -80,9 +81,12 @@ class Responses:
         """Each answer's category, the nearest one if need be; NaN where the item does not apply."""
         key = (item.source, item.where, item.categories, item.effects)
         if key not in self._coded:
-            answers, values = self.answers[item.source], np.array(item.categories)
-            codes = np.searchsorted((values[1:] + values[:-1]) / 2, answers).astype(float)
-            codes[np.isnan(answers) | ~self.among(item.where)] = np.nan
+            answers = self.answers[item.source]
+            codes = answers - answers  # zero, or NaN
+            for low, high in pairwise(item.categories):
+                codes += answers > (low + high) / 2
+            if item.where:
+                codes[~self.among(item.where)] = np.nan
             for effect in item.effects:
                 codes[np.isnan(self.terms[effect.term])] = np.nan
             self._coded[key] = codes
@@ -90,7 +94,7 @@ class Responses:
 
     def counts(self, item: Item, among: BoolArray | None = None) -> IntArray:
         codes = self.codes(item) if among is None else self.codes(item)[among]
-        return np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(item.categories))
+        return np.array([np.count_nonzero(codes == k) for k in range(len(item.categories))])
 
     def sample(self, scale: Scale, design: Sample | None = None) -> Sample:
         """`design` holds the weights and clusters of these rows."""
@@ -198,7 +202,7 @@ class Coding:
             raise InputError(f"{source} is an item, so it cannot also be tested for DIF.")
         if not wrapper and source in frame and not frame.is_nominal(source):
             values = frame.numbers(source)
-            wrapper = "continuous" * (len(np.unique(values[~np.isnan(values)])) > MOST_LEVELS)
+            wrapper = "continuous" * (len(distinct_values(values)) > MOST_LEVELS)
         if wrapper != "continuous":
             return self.with_grouping(frame, source)
         coding, terms = self.with_covariate(frame, f"continuous({source})")
@@ -252,12 +256,12 @@ def read_items(
     if TRAIT in names:
         raise InputError(f"An item cannot be named {TRAIT}, which names the trait. Rename it.")
     coded = frame.answers([[name] for name in names], collapse, names_of(reverse, "reverse"))
-    categories = {}
-    for name, column in coded.columns.items():
-        values = np.unique(column[~np.isnan(column)])
-        if len(values) > 1:
-            scale_categories([name], [values])
-        categories[name] = tuple(values.tolist())
+    categories = {name: tuple(distinct_values(column)) for name, column in coded.columns.items()}
+    checked = set()
+    for name, values in categories.items():
+        if len(values) > 1 and values not in checked:
+            scale_categories([name], [np.array(values)])
+            checked.add(values)
     return Coding(categories, coded.recodes), coded.columns
 
 
@@ -290,7 +294,7 @@ def unanswered_note(labels: Sequence[Any]) -> str:
 def frame_of(data: Any) -> Frame:
     """With every column named by text."""
     frame = Frame(data)
-    named = all(isinstance(name, str) for name in frame.data.columns)
+    named = all(isinstance(name, str) for name in frame.data.columns.tolist())
     return frame if named else Frame(frame.data.rename(columns=str))
 
 

@@ -117,7 +117,8 @@ class Ending:
         if self.climb.scoring is None:
             return whitener[:, :0]
         sizes, axes = np.linalg.eigh(whitener.T @ self.climb.scoring @ whitener)
-        level = whitener @ axes[:, sizes < 1e-4]
+        if not (level := whitener @ axes[:, sizes < 1e-4]).size:
+            return level
         curved, axes = np.linalg.eigh(level.T @ (self.curvature + self.face.bending) @ level)
         # A ridge's curvature is of the order of the gradient that was left.
         left = np.linalg.norm(whitener.T @ self.curvature @ self.step.direction)

@@ -61,7 +61,8 @@ class Likelihood:
     def noise(self) -> float:
         if self._pilot_stride:
             return 2.0 * self._pilot_stride
-        error = integration.error if (integration := self.integration) else 0.0
+        each = [part.integration for part in self._parts[1]]
+        error = sum(one.error for one in each) if any(one.dimensions for one in each) else 0.0
         return error if error < np.inf else 0.5
 
     @property
@@ -97,9 +98,9 @@ class Likelihood:
         else:
             total = self._total(point, order)
             self._first = (point, total) if order else self._first
-        square = np.zeros((basis.shape[1],) * 2)
-        gradient = square.diagonal() + total.gradient
-        return Evaluation(total.value, gradient, square + total.hessian, square + total.scoring)
+        zeros = np.zeros((basis.shape[1],) * 2)
+        squares = (zeros + x if np.ndim(x) else zeros for x in (total.hessian, total.scoring))
+        return Evaluation(total.value, zeros.diagonal() + total.gradient, *squares)
 
     def metric(self, theta: FloatArray, basis: FloatArray) -> FloatArray:
         point = self._variable(theta, basis)

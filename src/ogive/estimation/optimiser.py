@@ -298,10 +298,8 @@ def _at_least(one: FloatArray, other: FloatArray) -> bool:
 def bfgs_update(hessian: FloatArray, move: FloatArray, change: FloatArray) -> FloatArray:
     """The BFGS update, skipped where the curvature along the move has the wrong sign."""
     predicted = hessian @ move
-    if move @ change >= 0 or move @ predicted >= 0:
+    seen, foreseen = move @ change, move @ predicted
+    if seen >= 0 or foreseen >= 0:
         return hessian
-    return (
-        hessian
-        - np.outer(predicted, predicted) / (move @ predicted)
-        + np.outer(change, change) / (move @ change)
-    )
+    vectors = np.array([change, predicted])
+    return hessian + vectors.T / [seen, -foreseen] @ vectors

@@ -13,6 +13,10 @@ DEEPER = 1.3
 DEEPEST = 60.0
 
 
+_Plan = tuple[tuple[int, ...], float, int]
+"""Nodes for each axis, the reach, and the least number of nodes."""
+
+
 class Grade(NamedTuple):
     depth: float
     """The exponent of the error aimed at for one person."""
@@ -32,6 +36,7 @@ class PriorGrid:
         self.rough: Grade | None = None
         self.error = np.inf
         self._held: dict[Grade, tuple[int, ...]] = {}
+        self._planned: tuple[object, _Plan] = (None, ((), 0, 0))
 
     @property
     def likely_final(self) -> Grade:
@@ -93,10 +98,12 @@ class PriorGrid:
         needed = grade.depth + np.ceil(np.log(self.error / tolerance) + 0.3)
         return grade._replace(depth=min(round(1.7 * grade.depth), needed))
 
-    def _plan(
-        self, information: FloatArray, grade: Grade, even: bool
-    ) -> tuple[tuple[int, ...], float, int]:
-        """Nodes for each axis, the reach, and the least number of nodes."""
+    def _plan(self, information: FloatArray, grade: Grade, even: bool) -> _Plan:
+        if self._planned[0] != (key := (information.tobytes(), grade, even)):
+            self._planned = key, self._new_plan(information, grade, even)
+        return self._planned[1]
+
+    def _new_plan(self, information: FloatArray, grade: Grade, even: bool) -> _Plan:
         # An even grid must resolve the prior as well.
         counts = nodes_needed(information + 0.5 if even else information, grade.depth)
         # A rule that is still good is kept, so that small steps meet no jumps.

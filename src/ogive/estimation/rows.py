@@ -100,8 +100,10 @@ def collapse(system: LinearSystem, sample: Sample) -> tuple[list[Rows], IntArray
     slopes = len(system.predictors) - 1
     numbers = numbers[first]
     # A missing categorical predictor goes with missing outcomes, so any finite value serves.
-    predictors = np.column_stack([np.ones(len(first)), np.nan_to_num(numbers[:, :slopes])])
-    continuous, person = np.split(numbers[:, slopes:], [len(model.continuous)], 1)
+    predictors = np.ones((len(first), 1 + slopes))
+    predictors[:, 1:] = np.where(np.isnan(numbers[:, :slopes]), 0, numbers[:, :slopes])
+    continuous = numbers[:, slopes : slopes + len(model.continuous)]
+    person = numbers[:, slopes + len(model.continuous) :]
     columns = dict(zip(model.person_columns, person.T, strict=True))
     everyone = Rows(
         0, np.arange(len(first)), weights, codes.T[first], predictors, continuous, columns

@@ -33,9 +33,9 @@ class Guess:
         counts = np.maximum(self.seen.sum(1), 1)
         means = np.where(self.seen, self.answers, 0).sum(1) / counts
         centred = np.where(self.seen, self.answers - means[:, None], 0)
-        spreads = np.sqrt((centred * centred).sum(1) / counts)
-        typical = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
-        spreads = np.where((spreads > 0) & (counts > 4), spreads, typical)
+        spreads = np.sqrt(np.vecdot(centred, centred) / counts)
+        if (unknown := (spreads == 0) | (counts < 5)).any():
+            spreads[unknown] = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
         self.mean = dict(zip(model.outcomes, means.tolist(), strict=True))
         self.score = dict(zip(model.outcomes, centred / spreads[:, None], strict=True))
         """A standardised stand-in for each variable, zero where it is missing."""
@@ -305,12 +305,12 @@ def _signs_and_strengths(
 
     `straight` and `bent` are the scores' correlations with their responses and with the squares.
     """
-    own, signs = (scores * scores).sum(1), np.ones(len(scores))
+    own, signs = np.vecdot(scores, scores), np.ones(len(scores))
     for _ in range(2):  # turn reversed indicators the way of the rest
         signs = np.where(scores @ (signs @ scores) < signs * own, -1.0, 1.0)
     total = signs @ scores
-    rest = total - signs[:, None] * scores
-    with_rest = (scores * rest).sum(1) / np.sqrt(own * (rest * rest * (scores != 0)).sum(1))
+    with_total, squares = signs * (scores @ total), (scores != 0) @ (total * total)
+    with_rest = (with_total - own) / np.sqrt(own * (squares - 2 * with_total + own))
     reliability = (1 - own.sum() / (total @ total)) * len(scores) / max(len(scores) - 1, 1)
     strength = np.zeros(len(scores))
     for _ in range(3):  # skewed indicators agree through the factor's square too

@@ -3,7 +3,7 @@
 They share the large model's objective and one Hessian of it, so each costs a few gradients.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -158,8 +158,8 @@ def _newton_step(
     gradient: FloatArray, hessian: FloatArray, held: BoolArray
 ) -> tuple[FloatArray, FloatArray]:
     """Also gives the Hessian, made negative definite if it was not."""
-    free = np.flatnonzero(~held)
-    block = np.ix_(free, free) if held.any() else slice(None)
+    free: Any = np.flatnonzero(~held) if held.any() else slice(None)
+    block = np.ix_(free, free) if held.any() else free
     curvature, step = -hessian[block], np.zeros(len(gradient))
     _, step[free], indefinite = dposv(curvature.T, gradient[free])
     if indefinite:

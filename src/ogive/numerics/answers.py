@@ -10,6 +10,7 @@ from ogive.numerics.tables import Corners
 
 KEPT = 400_000
 """The size up to which a matrix made from the answers is kept between evaluations."""
+FEW_CATEGORIES = 60
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Answers:
 
     def contrasted(self, table: FloatArray) -> FloatArray:
         """A table by categories as one by contrasts, which gives each row the same sum."""
+        if len(table) < FEW_CATEGORIES:
+            return (self._expansion @ table.reshape(len(table), -1)).reshape(-1, *table.shape[1:])
+        return self._contrasted(table)
+
+    def _contrasted(self, table: FloatArray) -> FloatArray:
         kept, against, omitted = self._coding
         result = np.empty((1 + len(kept), *table.shape[1:]))
         result[0], result[1:] = table[omitted].sum(0), table[kept]
@@ -79,7 +85,7 @@ class Answers:
 
     @cached_property
     def _expansion(self) -> FloatArray:
-        return self.contrasted(np.eye(self.chosen.shape[1]))
+        return self._contrasted(np.eye(self.chosen.shape[1]))
 
     @cached_property
     def _items(self) -> IntArray:

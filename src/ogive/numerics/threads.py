@@ -14,6 +14,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
+_serial = ContextVar("serial BLAS", default=False)
 
 
 def thread_count() -> int:
@@ -37,9 +38,18 @@ def thread_limit(count: int) -> Iterator[None]:
         _limit.reset(token)
 
 
-def serial_blas() -> Any:
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """A context in which BLAS uses one thread: its own threads only slow small products."""
-    return _blas().limit(limits=1, user_api="blas")
+    if _serial.get():
+        yield
+        return
+    token = _serial.set(True)
+    try:
+        with _blas().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _serial.reset(token)
 
 
 def map_chunks(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
