@@ -13,6 +13,7 @@ from ogive.estimation.adaptive_part import AdaptivePart
 from ogive.estimation.likelihood import Likelihood
 from ogive.estimation.posterior import posterior, posterior_draws
 from ogive.model.options import Options
+from ogive.numerics import shared_grid
 
 CASES = {
     "binary logit": models.growth(),
@@ -227,3 +228,21 @@ def test_map_scores_maximise_the_posterior():
     np.testing.assert_allclose(
         (sample.matrix(model.categorical) - chances) @ slopes, modes[:, 0], atol=1e-8
     )
+
+
+@pytest.mark.parametrize("name", ["items", "ordinal logit", "paired"])
+@pytest.mark.parametrize("missing", [0, 0.4])
+@pytest.mark.parametrize(
+    "limits",
+    [{"CHUNK": 1}, {"FEW_CONTRASTS": 0, "FEW_VISITORS": 0}, {"FEW_CONTRASTS": 0}],
+    ids=["summed pairs", "crowded nodes", "scattered visits"],
+)
+def test_every_way_to_the_hessian_on_a_grid_agrees(name, missing, limits, monkeypatch):
+    model = CASES[name]
+    sample, theta = models.simulate(model, 900, missing=missing), models.truth(model)
+    likelihood, basis = Likelihood(model, sample, Options()), np.eye(len(theta))
+    usual = likelihood.evaluate(theta, basis, 2).hessian
+    for limit, value in limits.items():
+        monkeypatch.setattr(shared_grid, limit, value)
+    other = likelihood.evaluate(theta, basis, 2).hessian
+    np.testing.assert_allclose(other, usual, atol=1e-4 * np.abs(usual).max())

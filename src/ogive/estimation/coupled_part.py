@@ -6,7 +6,7 @@ questionnaire do. So each gets a grid of its own, and a series couples them.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import factorial
+from math import factorial, prod
 
 import numpy as np
 
@@ -22,10 +22,12 @@ from ogive.numerics.coupled import Half, integrate_coupled
 from ogive.numerics.hermite import degrees_within
 from ogive.numerics.integral import Integral, Terms
 from ogive.numerics.jet import Value
-from ogive.numerics.quadrature import nodes_needed
+from ogive.numerics.quadrature import Rule, nodes_needed
 
-LEAST_INFORMATION = 2e-3
-"""On any axis of a half. Nearer to singular, a derivative magnifies the series' error too much."""
+WEAK = 0.25
+"""Where a half has less information than this on some axis, derivatives magnify the series' error
+by about the -1.5th power of it, and the rule is made finer to match."""
+LEAST_INFORMATION = 0.01
 FURTHER = 4.0
 """How much deeper than the grids the series goes, for people whose halves disagree."""
 MOST_VALUES = 2e7
@@ -42,7 +44,8 @@ class _Split(Point):
     """From the second half's axes to the canonical ones, which the first has already."""
     rates: FloatArray
     """How fast the series' terms fall with each degree."""
-    regular: bool
+    least: float
+    """The least information that a half has on any of its axes, by itself."""
 
 
 class CoupledPart(TablePart):
@@ -63,6 +66,11 @@ class CoupledPart(TablePart):
             return found
         return replace(found, rule="two shared grids, coupled by a Hermite series")
 
+    def refine(self, theta: FloatArray, tolerance: float, final: bool) -> bool:
+        if not self._handed_over and isinstance(point := self._at(theta), _Split):
+            self._strictness = min(point.least / WEAK, 1) ** 1.5
+        return super().refine(theta, tolerance, final)
+
     def _half_of_answers(self, categories: IntArray) -> Answers:
         ends = np.flatnonzero(np.diff(self.tabled.items[categories], append=-1)) + 1
         return replace(self.answers, chosen=self.answers.chosen[:, categories], item_ends=ends)
@@ -75,7 +83,7 @@ class CoupledPart(TablePart):
             return joint
         found = [np.linalg.svd(each, full_matrices=False) for each in weighted]
         own = [each.S[:rank] ** 2 for each, rank in zip(found, ranks, strict=True)]
-        if (least := min(each[-1] for each in own)) < LEAST_INFORMATION:
+        if (least := float(min(each[-1] for each in own))) < LEAST_INFORMATION:
             return joint
         between = found[0].Vh[: ranks[0]] @ found[1].Vh[: ranks[1]].T
         first, correlations, second = np.linalg.svd(between)
@@ -104,26 +112,25 @@ class CoupledPart(TablePart):
             joint.terms.gaps,
             correlations=readers[0] @ readers[1].mT @ turn,
         )
-        regular = bool(least > 0.05)
-        return _Split(joint.key, terms, joint.information, None, informations, turn, rates, regular)
+        return _Split(joint.key, terms, joint.information, None, informations, turn, rates, least)
 
     def _integral(
         self, point: Point, grade: Grade, order: int, tangents: Terms[FloatArray] | None
     ) -> Integral:
         assert isinstance(point, _Split)
         turns = np.eye(len(point.rates)), point.turn
-        rules = [g.rule(i, grade) for g, i in zip(self._grids, point.informations, strict=True)]
-        halves = list(map(Half, self._answers, self._categories, rules, turns))
+        halves = list(map(Half, self._answers, self._categories, self._rules(point, grade), turns))
         degrees = degrees_within(1 / _highest(point, grade), 1)
         link, values = self.setting.link, values_of(point.terms)
-        return integrate_coupled(link, halves, values, degrees, order, tangents, point.regular)
+        return integrate_coupled(link, halves, values, degrees, order, tangents, point.least > 0.05)
+
+    def _rules(self, point: _Split, grade: Grade) -> list[Rule]:
+        halves = zip(self._grids, point.informations, strict=True)
+        return [grid.rule(information, grade) for grid, information in halves]
 
     def _node_count(self, point: Point, grade: Grade) -> int:
         assert isinstance(point, _Split)
-        first, second = (
-            g.rule(i, grade) for g, i in zip(self._grids, point.informations, strict=True)
-        )
-        return len(first.nodes) * len(second.nodes)
+        return prod(len(rule.nodes) for rule in self._rules(point, grade))
 
     def _cost(self, point: Point, grade: Grade) -> float:
         if not isinstance(point, _Split):
@@ -139,11 +146,14 @@ class CoupledPart(TablePart):
         return float(cost)
 
     def _excess(self, point: Point, grade: Grade) -> float:
-        """The cost as a share of that of one grid, or of own nodes."""
+        """The cost as a share of that of one grid, or of own nodes.
+
+        Against one grid it counts double, for its dearer Hessian.
+        """
         if (cost := self._cost(point, grade)) == np.inf:
             return cost
         final = max(grade, self.grid.likely_final)
-        one_grid = self._cost(point, final) / super()._cost(point, final)
+        one_grid = 2 * self._cost(point, final) / super()._cost(point, final)
         return max(one_grid if one_grid < np.inf else 0.0, cost / self._own_cost(point, grade))
 
 

@@ -28,7 +28,7 @@ EXACT = 1e-10
 CLOSE = 2e-3
 """The same when evaluations are costly. The step is still taken, which leaves far less."""
 NEAR = 0.002
-"""Within this distance for each parameter, a Hessian is as good as the point's own."""
+"""Within this `_reach`, a Hessian is as good as the point's own."""
 MOST_ITERATIONS = 250
 SINGULAR = 1e-13
 
@@ -76,7 +76,7 @@ class Climb:
         """From the latest evaluation that had one."""
         self.staleness = np.inf
         """How far the climb has moved since the Hessian in `here` was computed."""
-        self._near = NEAR * np.sqrt(len(theta))
+        self._per_parameter = basis / np.linalg.norm(basis, axis=1, keepdims=True)
         self._far = True
         self._trend: FloatArray | None = None
         """How the curvature changed over the latest move."""
@@ -120,7 +120,7 @@ class Climb:
             ):
                 return "converged"
             if self._is_last(step):
-                if self.staleness < self._near:
+                if self.staleness < NEAR:
                     return "converged"
                 if not self.settle():
                     return "stalled"
@@ -214,6 +214,10 @@ class Climb:
         delicate = step.gain > CLOSE / 10 and any(map(self.restrictions.carries_free_paths, new))
         return 0.7 if delicate else 1.0
 
+    def _reach(self, direction: FloatArray) -> float:
+        """The largest change of a parameter, as a share of the most that a unit step makes."""
+        return float(np.abs(self._per_parameter @ direction).max())
+
     def _is_last(self, step: Step) -> bool:
         """Whether the step is so short that it can be taken without looking."""
         costly = self.objective.costly_hessian
@@ -221,17 +225,17 @@ class Climb:
             return step.gain < EXACT
         if self.objective.noise > 0.01:  # quasi-Monte Carlo, whose gradient is as noisy
             return step.gain < self.objective.noise / 10
-        short = np.linalg.norm(step.direction) < self._near * (1 if costly else 0.25)
+        short = self._reach(step.direction) < NEAR
         return bool(step.gain < CONVERGED or (short and step.gain < (CLOSE if costly else 1e-4)))
 
     def _order(self, step: Step, fast: bool) -> int:
         """A costly Hessian is kept for as long as the steps it gives shrink fast."""
         if not self.objective.costly_hessian or not fast or self._far:
             return 2
-        length = float(np.linalg.norm(step.direction))
+        length = self._reach(step.direction)
         # A last point needs a Hessian from nearby in any case.
-        ending = length < 10 * self._near and not self.objective.provisional
-        return 2 if ending and self.staleness + length > self._near else 1
+        ending = length < 10 * NEAR and not self.objective.provisional
+        return 2 if ending and self.staleness + length > NEAR else 1
 
     def _advance(self, step: Step, noise: float, order: int) -> bool:
         """Move to a higher point along the step, if there is one."""
@@ -273,10 +277,10 @@ class Climb:
     ) -> None:
         exact = order > 1 and not self.staleness and direction.any()
         self._trend = self.here.hessian - found.hessian if exact else None
-        self.staleness = 0.0 if order > 1 else self.staleness + float(np.linalg.norm(direction))
+        self.staleness = 0.0 if order > 1 else self.staleness + self._reach(direction)
         if order < 2:
             hessian = self.here.hessian
-            if self.staleness >= self._near:
+            if self.staleness >= NEAR:
                 bending = restriction_curvature(
                     self.restrictions, self.theta, self.basis, self.step
                 )

@@ -70,6 +70,8 @@ class TablePart:
         self.answers = Answers(chosen, item_ends, rows.weights, covariates, corners)
         self.grid = PriorGrid(setting)
         self._nodes, self._work, self._checked_at = 0, 0.0, np.zeros(0)
+        self._strictness = 1.0
+        """The share of a tolerance that the grid may use."""
         self._strays = 0
         """Evaluations since the last check that were beyond a grid."""
         self._point: tuple[Value, Point] | None = None
@@ -151,7 +153,9 @@ class TablePart:
         def affordable(grade: Grade) -> bool:
             return strays < 3 and self._excess(point, grade) < 0.8
 
-        if self.grid.refine(logs_with, affordable, self.rows.weights, tolerance, final):
+        if self.grid.refine(
+            logs_with, affordable, self.rows.weights, tolerance * self._strictness, final
+        ):
             self._note_size(point)
             return self.grid.grade != before
         self._handed_over = True
