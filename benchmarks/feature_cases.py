@@ -98,6 +98,28 @@ def two_groups(rng, n):
     return simulate.columns("item", answers.astype(int)).assign(group=group)
 
 
+def by_age(rng, n, items):
+    """Binary items whose trait rises and widens with age, and the first of which gets easier."""
+    age, group = rng.uniform(-1.5, 1.5, n), np.arange(n) % 2
+    trait = rng.normal(0.4 * age + 0.3 * group, np.exp(0.1 * age))
+    distance = (
+        trait[:, None] - rng.normal(0, 0.8, items) + 0.3 * np.outer(age, np.arange(items) < 1)
+    )
+    answers = rng.logistic(size=(n, items)) < rng.uniform(1, 2.2, items) * distance
+    return simulate.columns("item", answers.astype(int)).assign(age=age, group=group)
+
+
+def couples(rng, n):
+    """Two rising processes of three categories, whose residuals correlate 0.5 at each wave."""
+    covariance = np.kron([[1, 0.7], [0.7, 1]], [[1.5, -0.1], [-0.1, 0.15]])
+    factors = rng.multivariate_normal([-1, 0.35, -0.2, 0.35], covariance, n).reshape(n, 1, 2, 2)
+    trait = factors[..., 0] + factors[..., 1] * spaced(5)[:, None]
+    answers = np.digitize(
+        trait + rng.multivariate_normal([0, 0], np.eye(2) / 2 + 0.5, (n, 5)), [0, 1.2]
+    )
+    return pd.concat([simulate.columns(y, answers[..., k]) for k, y in enumerate("yz")], axis=1)
+
+
 def spaced(waves):
     return np.linspace(0, 4, waves)
 
@@ -237,6 +259,15 @@ CASES = {
     "weights-clusters": growth_case(weights="weight", cluster="site"),
     "two-processes": headline_case("parallel"),
     "two-processes-wlsmv": headline_case("parallel_wlsmv", peer="parallel.lavaan_wlsmv"),
+    "two-processes-covariates": growth_case("yz", covariates=["x1", "x2"]),
+    "same-wave": Case(
+        couples,
+        300,
+        partial(growth, processes="yz", residual_correlations="same-wave"),
+        scales=(1, 10),
+        peer="calibration.mirt_dif",
+        peer_data=partial(simulate.calibration, n=1026),
+    ),
     "three-processes": growth_case("yzw"),
     "three-processes-wlsmv": growth_case("yzw", estimator="WLSMV"),
     **{f"factors-{count}": factor_case(count, 5, 500) for count in range(3, 7)},
@@ -244,6 +275,15 @@ CASES = {
     # Items
     "irt-2pl": headline_case("calibration", peer="python.calibration"),
     "irt-graded": Case(graded, 1000, lambda data: with_table(irt(data), "items"), wider="items"),
+    "irt-moderated": Case(
+        partial(by_age, items=8),
+        1000,
+        lambda data: ogive.irt(
+            data, named(data, "item"), covariates=["age", "group"], dif={"item1": ["age", "group"]}
+        ),
+        peer="binary_logit.lme4",
+        peer_data=partial(simulate.binary_logit, n=451),
+    ),
     "dimensionality": Case(graded, 1000, lambda data: ogive.dimensionality(data, list(data))),
     "dif-13": headline_case("dif", peer="python.dif"),
     "dif-40": Case(two_groups, 1000, lambda data: ogive.dif(data, named(data, "item"), "group")),

@@ -65,10 +65,11 @@ def integrate_coupled(
         share = strengths / ratio[:, None]
         own = first.expect(second.series * share), second.expect(first.series * share)
         by_correlations = first.slopes() * share[:, None] @ second.slopes().mT
-        scores = own[0][0] + own[1][0]
+        scores: FloatArray | float = 0.0
         hessian: FloatArray | float = 0.0
         if moves is not None:
-            scores += np.tensordot(by_correlations, moves)
+            scores = np.tensordot(by_correlations, moves)
+            scores += own[0][0] @ first.side.directions.T + own[1][0] @ second.side.directions.T
         if moves is not None and order > 1:
             hessian = _between(first, second, share * weights[rows, None], moves)
         gradient = np.tensordot(weights[rows], by_correlations, 1)
@@ -90,7 +91,8 @@ def integrate_coupled(
         gradient, curvature = side.grid.derivatives(total)
         by_tops[half.categories, : gradient.tops.shape[1]] = gradient.tops
         by_gaps[half.categories] = 0 if gradient.gaps is None else gradient.gaps
-        hessian = hessian + (0 if curvature is None else curvature)
+        if curvature is not None:
+            hessian = hessian + side.directions @ curvature @ side.directions.T
     gradient = Terms(by_tops, by_gaps, correlations=by_correlations)
     return Integral(logs, gradient, scores if tangents else None, hessian if order > 1 else None)
 
@@ -122,7 +124,9 @@ class _Side:
             gaps = None if whole.gaps is None else whole.gaps[half.categories]
             return Terms(whole.tops[half.categories, : 1 + len(half.turn)], gaps)
 
-        moves = own(tangents) if tangents else None
+        self.directions: FloatArray
+        """From derivatives along this half's own few tangents to those along the caller's."""
+        self.directions, moves = _narrowed(own(tangents)) if tangents else (np.zeros((0, 0)), None)
         self.grid = Grid(link, half.answers, own(terms), half.rule, order, moves, regular)
         self.expansion = Expansion(half.rule.nodes @ half.turn, degrees, order)
         self.precision = np.float32 if regular else np.float64
@@ -186,20 +190,35 @@ def _between(
     first: _Expanded, second: _Expanded, share: FloatArray, moves: FloatArray
 ) -> FloatArray:
     """The second derivatives that involve both halves, or the correlations."""
-    size, directions, precision = share.shape[1], moves.shape[-1], first.side.precision
+    size, precision = share.shape[1], first.side.precision
+    own, others = first.side.directions, second.side.directions
     twice = np.tensordot(first.bends() * share[:, None, None], second.bends(), ((0, 3), (0, 3)))
     half = 0.5 * gram(moves, np.tensordot(twice, moves, ((1, 3), (0, 1))))
     # What each half's coefficients are multiplied by in the derivatives by the correlations.
     on_first = first.side.expansion.raised(second.slopes().swapaxes(0, 1) * share, precision)
     on_second = second.side.expansion.raised(first.slopes().swapaxes(0, 1) * share, precision)
-    for part in slices(len(share), max(HELD / (BLOCK * directions), 16)):
+    for part in slices(len(share), max(HELD / (BLOCK * others.shape[1]), 16)):
         one, other = first.moved(part), second.moved(part)
         weighted = other[..., :size] * share[part].astype(precision)
-        half += _inner(one[..., :size], weighted)
-        mixed = _inner(on_first[:, :, part], one)
-        mixed += _inner(on_second[:, :, part], other).swapaxes(0, 1)
+        half += own @ _inner(one[..., :size], weighted) @ others.T
+        mixed = _inner(on_first[:, :, part], one) @ own.T
+        mixed += _inner(on_second[:, :, part], other).swapaxes(0, 1) @ others.T
         half += gram(moves, mixed)
     return half + half.T
+
+
+def _narrowed(tangents: Terms[FloatArray]) -> tuple[FloatArray, Terms[FloatArray]]:
+    """As few orthonormal tangents as span these, and first the matrix that restores these.
+
+    They also keep single precision safe, however the caller's directions are scaled.
+    """
+    tops, gaps = tangents.tops, tangents.gaps
+    joined = tops if gaps is None else np.concatenate([tops, gaps[:, None]], 1)
+    axes, sizes, mixes = np.linalg.svd(joined.reshape(-1, joined.shape[2]), full_matrices=False)
+    kept = sizes >= 1e-12 * sizes[0]
+    narrow = axes[:, kept].reshape(*joined.shape[:2], -1)
+    narrowed = Terms(narrow) if gaps is None else Terms(narrow[:, :-1], narrow[:, -1])
+    return mixes[kept].T * sizes[kept], narrowed
 
 
 def _inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
