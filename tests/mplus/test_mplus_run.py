@@ -237,12 +237,6 @@ def test_columns_that_mplus_text_spells_otherwise_are_scored_and_simulated():
     assert list(fit.simulate(seed=1)) == list(data)
 
 
-def test_new_data_are_not_scored_on_a_scale_that_define_changed():
-    fit = ogive.fit(f"{CURVE} i ON x;\nDEFINE: x = x / 10;", DATA)
-    with pytest.raises(ogive.InputError, match="DEFINE changed x"):
-        fit.scores(DATA)
-
-
 def long_form(stem):
     long = pd.wide_to_long(DATA, [stem, "t"], "id", "wave").reset_index()
     return long.assign(arm=long.g.map({1: "new drug", 2: "placebo"})).sample(

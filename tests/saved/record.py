@@ -1,6 +1,7 @@
 """Save a result of every kind, from simulated data: python tests/saved/record.py NEW_FOLDER.
 
 Run it once for each new format, with the release that introduces it. A folder is never rewritten.
+For a new saved type, add a result that has it and give that result's name after the folder.
 """
 
 import gzip
@@ -93,7 +94,9 @@ def growth_results(wide: pd.DataFrame, long: pd.DataFrame) -> Iterator[tuple[str
 
 def mplus_results(wide: pd.DataFrame, scratch: Path) -> Iterator[tuple[str, Any]]:
     wide[[*YS, "x"]].to_csv(scratch / "wide.dat", sep=" ", na_rep="-9", header=False, index=False)
-    for name, define in (("mplus", ""), ("mplus_define", "DEFINE: x = x / 2;")):
+    repeated = "DEFINE: IF (x GT 1) THEN x = 1; STANDARDIZE x; CUT y1-y4 (0);"
+    defines = {"mplus": "", "mplus_define": "DEFINE: x = x / 2;", "mplus_reading": repeated}
+    for name, define in defines.items():
         (scratch / "model.inp").write_text(MPLUS.format(define=define))
         yield name, ogive.run(scratch / "model.inp")
     yield "mplus_groups", ogive.fit("f BY z1 z2 z3 z4;", wide, categorical=ZS, group="arm")
@@ -118,7 +121,7 @@ def scale_results(long: pd.DataFrame) -> Iterator[tuple[str, Any]]:
     yield "subscales", Subscales({"a": curves.fits["dif"]})
 
 
-def main(folder: Path, scratch: Path) -> None:
+def main(folder: Path, scratch: Path, names: list[str]) -> None:
     folder.mkdir()
     rng = np.random.default_rng(1)
     wide, long = wide_data(rng), long_data(rng)
@@ -127,6 +130,8 @@ def main(folder: Path, scratch: Path) -> None:
     results = (*growth_results(wide, long), *mplus_results(wide, scratch), *scale_results(long))
     record = {}
     for name, result in results:
+        if names and name not in names:
+            continue
         saved = result.save(scratch / "result.json", data=name.endswith("with_data"))
         (folder / f"{name}.json.gz").write_bytes(gzip.compress(saved.read_bytes(), mtime=0))
         uses = tables(result) | computations(name, result, folder)
@@ -138,4 +143,4 @@ def main(folder: Path, scratch: Path) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ogive.OgiveWarning)
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(sys.argv[1]), Path(temporary))
+        main(Path(sys.argv[1]), Path(temporary), sys.argv[2:])

@@ -49,6 +49,7 @@ SAVED_TYPES = {
     "model.items": "Effect Group Item Scale",
     "model.options": "Options",
     "model.table": "Constraint Model NewParameter Parameter",
+    "mplus.reading": "Reading Step",
     "report.table": "Alert Heading Paragraph PValue Table",
 }
 """Dataclasses and named tuples by module. Saved files hold these names."""

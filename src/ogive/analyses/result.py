@@ -49,7 +49,7 @@ class Fit(Estimated, Result):
     extra: tuple[Block, ...] = ()
     """More for the end of the summary."""
     recipe: Any = None
-    """Its `sample(fit, data)` codes new data as the fitted data were coded."""
+    """How the fitted data were coded: a `Reading`, or an object with `sample(fit, data)`."""
     inputs: tuple[str, ...] = ()
     frame: Any = None
     """The caller's own table, whose layout simulated data follow."""
@@ -119,16 +119,14 @@ class Fit(Estimated, Result):
         """Factor scores ("eap" or "map") with standard errors, on the caller's index.
 
         They are for the people in the fit, or for new `data` laid out as the fitted data were.
-        `group` names the column of new data that holds the groups.
+        `group` names the column of new data that holds the groups, if it is not the fitted one.
         """
         if data is None:
             sample = self.data("Scoring the fitted people")
-        elif self.recipe is not None:
-            sample = self.recipe.sample(self, data)
         else:
-            from ogive.analyses.new_data import sample_by_name
+            from ogive.analyses.new_data import new_sample
 
-            sample = sample_by_name(self, data, group)
+            sample = new_sample(self, self.recipe, data, group)
         return data_frame(factor_scores(self, sample, str(method).lower()), sample.index)
 
     def predict(self, **options: Any) -> pd.DataFrame:

@@ -26,14 +26,14 @@ from ogive.report.writing import PathLike, check_distinct, check_target
 
 @dataclass(frozen=True)
 class Redefined:
-    """Stops new data from being scored as if DEFINE had not changed these variables."""
+    """In a fit saved by version 0.1.0, which did not keep DEFINE: the variables that it changed."""
 
     names: tuple[str, ...]
 
     def sample(self, fit: Fit, data: Any) -> NoReturn:
         raise InputError(
-            f"DEFINE changed {listing(self.names)}, so new data would be on another scale. Have "
-            "DEFINE put the results in new variables, and give the new data those columns."
+            f"DEFINE changed {listing(self.names)}, and this saved fit does not say how. Run the "
+            "input again to score new data."
         )
 
 
@@ -186,7 +186,7 @@ def _fit(
         notes=given.notes,
         title=given.title,
         output=requests.parts,
-        recipe=Redefined(analysis.redefined) if analysis.redefined else None,
+        recipe=analysis.reading,
         inputs=inputs,
         frame=None if analysis.redefined else table,
     )

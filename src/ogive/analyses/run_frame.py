@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from ogive.data.frame import Answers, Frame
 from ogive.data.sample import Sample
@@ -13,6 +16,7 @@ from ogive.mplus.commands import Input
 from ogive.mplus.datafile import declared_names, read_missing
 from ogive.mplus.define import Variables
 from ogive.mplus.names import Names, legal_names
+from ogive.mplus.reading import Reading
 from ogive.mplus.source import SourceError
 from ogive.mplus.translate import Analysis, translate
 from ogive.mplus.variables import select_variables
@@ -41,6 +45,8 @@ class FrameData:
             self._columns.setdefault(self._legal[str(column)].lower(), [column])
         self._words = words
         self._group: Any = None
+        self._group_term: str | None = None
+        self._own_values = False
         self.groups: tuple[str, ...] = ()
         """The levels of the column given as `group`."""
         self._categorical: list[str] = []
@@ -58,7 +64,8 @@ class FrameData:
         """The GROUPING option for a column, or for a cut such as `age>=12`."""
         design, self.groups = self.frame.design(group=group)
         name = self.spelling(group) if group in self.frame else "group_"
-        self._group = name, design.group
+        values = self._group_values(group, design.group)
+        self._group, self._group_term = (name, np.array([*values, np.nan])[design.group]), group
         legal = legal_names(self.groups)
         labels = [
             x
@@ -66,7 +73,18 @@ class FrameData:
             else legal[x]
             for x in self.groups
         ]
-        return f"{name} ({' '.join(f'{k} = {label}' for k, label in enumerate(labels))})"
+        return f"{name} ({' '.join(map('{} = {}'.format, values, labels))})"
+
+    def _group_values(self, group: str, codes: Any) -> list[int]:
+        """The column's own whole numbers where it has them, as DEFINE may use it; else 0, 1, ..."""
+        counted, frame = list(range(len(self.groups))), self.frame
+        if group in frame and (not frame.is_nominal(group) or frame.value_labels([group])):
+            with suppress(InputError):
+                own = frame.numbers(group)[[(codes == k).argmax() for k in counted]]
+                if (np.diff(own) > 0).all() and (abs(own) < 1e12).all() and not (own % 1).any():
+                    self._own_values = True
+                    return own.astype(int).tolist()
+        return counted
 
     def variables(self, given: Input) -> Variables:
         names = declared_names(given) or Names(self._spelling.values(), "a column of the data")
@@ -94,6 +112,20 @@ class FrameData:
                     )
         return Answers({}, recodes, texts).name_categories(sample)
 
+    def completed(self, reading: Reading) -> Reading:
+        """With how this table's groups and ordered categories became numbers."""
+        sources = {name for step in reading.steps for name in step.sources}
+        numbered = {
+            name: tuple(recode.items())
+            for name in sources.intersection(self._categorical)
+            for answers in self._answers
+            if (recode := answers.recodes.get(self._column(name)))
+            and any(answer != to for answer, to in recode.items())
+        }
+        if self._group and not self._own_values:
+            reading = replace(reading, group=self._group_term, group_values=())
+        return replace(reading, numbered=numbered)
+
     def _column(self, name: str) -> Any:
         found = self._columns.get(name.lower())
         if not found:
@@ -111,7 +143,7 @@ class FrameData:
 
     def _fetch(self, name: str) -> FloatArray:
         if self._group and name.lower() == self._group[0].lower():
-            return self._group[1].astype(float)
+            return self._group[1]
         column = self._column(name)
         if self.frame.column(column).dtype.kind not in "biuf":
             if name in self._identifiers:
@@ -151,4 +183,6 @@ def translate_frame(given: Input, frame: FrameData, allow_improper: bool) -> tup
     )
     model = replace(analysis.model, groups=frame.groups) if frame.groups else analysis.model
     sample = frame.name_categories(analysis.sample, analysis.redefined)
-    return replace(analysis, model=model, sample=sample), frame.frame.data.copy(deep=False)
+    reading = frame.completed(analysis.reading)
+    analysis = replace(analysis, model=model, sample=sample, reading=reading)
+    return analysis, frame.frame.data.copy(deep=False)

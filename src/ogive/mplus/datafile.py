@@ -7,7 +7,6 @@ from itertools import product
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-import numpy as np
 from lark import Token
 
 from ogive.data.dat import Field, read_fixed, read_free
@@ -17,6 +16,7 @@ from ogive.mplus.commands import Input
 from ogive.mplus.define import Variables
 from ogive.mplus.names import Names, spell_out
 from ogive.mplus.parser import Term, number, whole_number
+from ogive.mplus.reading import without_codes
 from ogive.mplus.source import SourceError, like, past_limit, unsupported
 from ogive.numerics.arrays import FloatArray
 
@@ -29,9 +29,7 @@ class Missing(NamedTuple):
     """For each variable, the ranges of numbers that mean missing."""
 
     def apply(self, name: str, column: FloatArray) -> FloatArray:
-        for low, high in self.codes.get(name, ()):
-            column = np.where((column >= low) & (column <= high), np.nan, column)
-        return column
+        return without_codes(column, self.codes.get(name, ()))
 
 
 def read_text(path: Path) -> str:

@@ -6,24 +6,16 @@ from typing import Any
 import numpy as np
 
 from ogive.errors import suggestion
-from ogive.model.expression import COMPARISONS, FUNCTIONS, Call, Expression
+from ogive.model.expression import Call, Expression, names_in
 from ogive.mplus.commands import Input, choose, plain_terms
 from ogive.mplus.loops import unroll
 from ogive.mplus.names import Names
 from ogive.mplus.parser import Assignment, Directive, Term, number
+from ogive.mplus.reading import OPERATIONS, Step, assigned, value_of
 from ogive.mplus.source import SourceError
 from ogive.numerics.arrays import BoolArray, FloatArray
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    **FUNCTIONS,
-    **COMPARISONS,
-    "/=": COMPARISONS["!="],
-    "%": np.fmod,
-    "**": lambda a, b: np.where(np.isnan(a + b), np.nan, a**b),
-    "not": lambda a: np.where(np.isnan(a), np.nan, a == 0),
-    "and": lambda a, b: np.where((a == 0) | (b == 0), 0.0, np.abs(np.sign(a * b))),
-    "or": lambda a, b: np.where((abs(a) > 0) | (abs(b) > 0), 1.0, a * b),
-}
+_ACROSS = ("mean", "sum", "cluster_mean")
 
 
 class Variables:
@@ -62,6 +54,8 @@ class Transformer:
         self._basis = np.ones(variables.size, bool) if basis is None else basis
         self.used_basis = False
         self.notes: list[str] = []
+        self.steps: list[Step] = []
+        self._operations = {**OPERATIONS, "cluster_mean": self._cluster_mean}
 
     def run(self) -> None:
         for statement in unroll(self._given.define):
@@ -83,7 +77,7 @@ class Transformer:
             )
 
     def holds(self, condition: Expression) -> BoolArray:
-        return np.abs(self._column(condition)) > 0
+        return np.abs(self._column(self._resolved(condition))) > 0
 
     def _assign(self, statement: Assignment) -> None:
         target, variables = statement.target, self._variables
@@ -91,19 +85,31 @@ class Transformer:
             raise SourceError(
                 f"{target} is not a name. The symbols #, $ and % need a DO loop.", target
             )
-        value = self._column(statement.value)
-        rows = self.holds(1.0 if statement.condition is None else statement.condition)
-        undefined = rows & ~np.isfinite(value)
-        if undefined.any():
-            for name in _names(statement.value):
-                undefined &= ~np.isnan(self._column(name))
+        value = self._resolved(statement.value)
+        condition = None if statement.condition is None else self._resolved(statement.condition)
+        undefined = ~np.isfinite(self._column(value))
+        if condition is not None:
+            undefined &= np.abs(self._column(condition)) > 0
+        if undefined.any() and not any(map(_is_missing, _names(statement.value))):
+            for name in names_in(value):
+                undefined &= ~np.isnan(variables[name])
             if count := int(undefined.sum()):
                 self.notes.append(
                     f"DEFINE: {target} cannot be computed in {count} rows, as with a division by "
                     "zero or the log of zero, and is missing there."
                 )
-        before = variables[target] if target in variables.names else np.nan
-        variables[target] = np.where(rows, np.where(np.isinf(value), np.nan, value), before)
+        self._take(target, value, condition)
+
+    def _take(self, target: str, value: Expression, condition: Expression | None = None) -> None:
+        """Make one assignment, and record it."""
+        variables = self._variables
+        creates = target not in variables.names
+        step = Step(str(target) if creates else variables.names[target], value, condition, creates)
+        holds = 1.0 if condition is None else self._column(condition)
+        variables[target] = assigned(step, self._column(value), holds, variables.__getitem__)
+        if _needs_clusters(value) or _needs_clusters(condition):
+            step = Step(step.target, None, None, creates)
+        self.steps.append(step)
 
     def _columnwise(self, statement: Directive) -> None:
         variables, bracket = self._variables, statement.bracket
@@ -114,12 +120,12 @@ class Transformer:
             raise SourceError(f"Check the brackets. The forms are `{examples}`.", statement.name)
         if bracket is None:
             for name in names:
-                deviation = variables[name] - self._mean(variables[name])
+                deviation = self._column(self._centred(name))
                 if not (spread := np.sqrt(self._mean(deviation**2))) > 0:
                     raise SourceError(
                         f"{name} does not vary, so it cannot be standardized. Leave it out.", name
                     )
-                variables[name] = deviation / spread
+                self._take(name, Call("/", (self._centred(name), float(spread))))
         elif statement.name == "CENTER":
             self._center(names, bracket.update(value=bracket[1:-1].strip()))
         else:
@@ -127,16 +133,19 @@ class Transformer:
             if not cuts or cuts != sorted(set(cuts)):
                 raise SourceError("CUT needs cut points in increasing order.", bracket)
             for name in names:
-                column = variables[name]
-                variables[name] = np.where(np.isnan(column), np.nan, np.searchsorted(cuts, column))
+                self._take(name, Call("cut at", (variables.names[name], *cuts)))
 
     def _center(self, names: Iterable[str], kind: Any) -> None:
         grand = choose(kind, "CENTER", "GRANDMEAN GROUPMEAN") == "GRANDMEAN"
         for name in names:
-            column = self._variables[name]
-            self._variables[name] = column - (
-                self._mean(column) if grand else self._cluster_mean(column, kind)
-            )
+            self._take(name, self._centred(name, None if grand else kind))
+
+    def _centred(self, name: str, within: str | None = None) -> Call:
+        """`within` is the word that asks for each cluster's own mean."""
+        name = self._variables.names[name]
+        if within is None:
+            return Call("-", (name, float(self._mean(self._variables[name]))))
+        return Call("-", (name, self._by_cluster(name, within)))
 
     def _weights(self, column: FloatArray) -> FloatArray:
         self.used_basis = True
@@ -150,11 +159,14 @@ class Transformer:
         weights = self._weights(column)
         return weights @ np.nan_to_num(column) / weights.sum() if weights.sum() > 0 else np.nan
 
-    def _cluster_mean(self, column: FloatArray, at: str) -> FloatArray:
-        name = self._given.word("VARIABLE", "CLUSTER")
-        if name is None:
+    def _by_cluster(self, name: str, at: str) -> Call:
+        cluster = self._given.word("VARIABLE", "CLUSTER")
+        if cluster is None:
             raise SourceError(f"{at.upper()} needs clusters. Add CLUSTER under VARIABLE.", at)
-        cluster = np.unique(self._variables[name], return_inverse=True)[1]
+        return Call("cluster_mean", (name, self._variables.names[cluster]))
+
+    def _cluster_mean(self, column: FloatArray, clusters: FloatArray) -> FloatArray:
+        cluster = np.unique(clusters, return_inverse=True)[1]
         weights = self._weights(column)
         with np.errstate(all="ignore"):
             means = np.bincount(cluster, weights * np.nan_to_num(column)) / np.bincount(
@@ -162,41 +174,45 @@ class Transformer:
             )
         return means[cluster]
 
-    def _column(self, expression: Expression) -> FloatArray:
-        with np.errstate(all="ignore"):
-            return np.broadcast_to(self._value(expression), self._variables.size)
+    def _column(self, resolved: Expression) -> FloatArray:
+        value = value_of(resolved, self._variables.__getitem__, self._operations)
+        return np.broadcast_to(value, self._variables.size)
 
-    def _value(self, expression: Expression) -> Any:
+    def _resolved(self, expression: Expression) -> Expression:
+        """With names checked and spelled as declared, lists written out, and plain numbers."""
         if isinstance(expression, str) and not expression.isdigit():
-            return np.float64("nan") if _is_missing(expression) else self._variables[expression]
+            return np.nan if _is_missing(expression) else self._variables.names[expression]
         if not isinstance(expression, Call):
-            return np.float64(number(expression) if isinstance(expression, str) else expression)
+            return float(number(expression) if isinstance(expression, str) else expression)
         function = expression.function
-        if function in ("mean", "sum", "cluster_mean"):
+        if function in _ACROSS:
             return self._across(expression)
-        values = [self._value(each) for each in expression.arguments]
+        arguments = tuple(map(self._resolved, expression.arguments))
         if function in ("==", "/=") and any(map(_is_missing, expression.arguments)):
-            values = [1.0 * np.isnan(each) for each in values]
-        if function not in _OPERATIONS:
-            hint = suggestion(function, _OPERATIONS) or " Use LOG, EXP, SQRT, ABS, MEAN or SUM."
+            arguments = tuple(Call("is missing", (each,)) for each in arguments)
+        if function not in OPERATIONS:
+            hint = suggestion(function, OPERATIONS) or " Use LOG, EXP, SQRT, ABS, MEAN or SUM."
             raise SourceError(f"{function.upper()} is not a function.{hint}", function)
-        return _OPERATIONS[function](*values)
+        return Call(str(function), arguments)
 
-    def _across(self, call: Call) -> FloatArray:
+    def _across(self, call: Call) -> Call:
         ends = list(_names(call))
-        names = self._variables.names.select(map(Term, ends[::2], ends[1::2]))
-        if call.function == "cluster_mean":
-            if len(names) > 1:
-                raise SourceError("CLUSTER_MEAN takes one variable.", call.function)
-            return self._cluster_mean(self._variables[names[0]], call.function)
-        columns = np.array([self._variables[name] for name in names])
-        if call.function == "sum":
-            return columns.sum(0)
-        return np.nansum(columns, 0) / (~np.isnan(columns)).sum(0)
+        names = tuple(map(str, self._variables.names.select(map(Term, ends[::2], ends[1::2]))))
+        if call.function != "cluster_mean":
+            return Call(str(call.function), names)
+        if len(names) > 1:
+            raise SourceError("CLUSTER_MEAN takes one variable.", call.function)
+        return self._by_cluster(names[0], call.function)
 
 
 def defined_names(given: Input) -> list[str]:
     return [each.target for each in unroll(given.define) if isinstance(each, Assignment)]
+
+
+def _needs_clusters(expression: Expression | None) -> bool:
+    return isinstance(expression, Call) and (
+        expression.function == "cluster_mean" or any(map(_needs_clusters, expression.arguments))
+    )
 
 
 def _is_missing(expression: Expression) -> bool:

@@ -1,5 +1,6 @@
 """The rows that an input analyses: selected, transformed by DEFINE, coded and identified."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from ogive.data.coding import Design, build_sample
 from ogive.data.sample import Sample
-from ogive.model.expression import names_in
+from ogive.model.expression import Call, names_in
 from ogive.mplus.commands import Input
+from ogive.mplus.datafile import read_missing
 from ogive.mplus.define import Transformer, Variables
+from ogive.mplus.reading import Reading, Step
 from ogive.mplus.roles import Roles
 from ogive.mplus.scales import empty_category_notes, find_scales
 from ogive.mplus.source import SourceError
@@ -44,6 +47,26 @@ class Coder:
                 None,
             )
         return sample
+
+    def reading(self, specification: Specification, groups: Groups, sample: Sample) -> Reading:
+        """What was done to the sample's columns."""
+        powers = (
+            Step(name, Call("**", (str(time), float(power))), creates=True)
+            for name, (time, power) in specification.powers.items()
+        )
+        group = self._selection.design.get("GROUPING")
+        whole = Reading(steps=(*self._transformer.steps, *powers))
+        wanted = [*sample.columns, *([group] if group else ())]
+        steps = whole.steps_for(wanted)
+        read = {*wanted, *(name for step in steps for name in step.sources)}
+        codes = read_missing(self._given, self._data.names).codes
+        return Reading(
+            {name: tuple(ranges) for name, ranges in codes.items() if name in read},
+            steps,
+            tuple(pair for pair in _timed(specification) if pair[0] in sample.columns),
+            group,
+            groups.values,
+        )
 
     def _define(self, basis: BoolArray | None) -> None:
         self.variables = self._data.take(
@@ -128,31 +151,32 @@ class Coder:
         return replace(sample, dropped=dropped), notes + empty_category_notes(sample, scales)
 
 
+def _timed(specification: Specification) -> Iterator[tuple[str, str]]:
+    """Each variable of an occasion that has individual times, with their column."""
+    loadings = [row for row, _ in specification.every_mention() if row.op == "=~"]
+    for growth in specification.growth:
+        for outcome, time in zip(growth.outcomes, growth.times, strict=True):
+            if isinstance(time, str):
+                for name in [outcome, *(row.rhs for row in loadings if row.lhs == outcome)]:
+                    yield str(name), str(time)
+
+
 def _add_times(
     specification: Specification, variables: Variables, columns: dict[str, FloatArray]
 ) -> list[str]:
     """Add the columns of individual times. An outcome with no time is made missing."""
     notes = []
-    loadings = [row for row, _ in specification.every_mention() if row.op == "=~"]
-    for growth in specification.growth:
-        for outcome, time in zip(growth.outcomes, growth.times, strict=True):
-            if not isinstance(time, str):
-                continue
-            columns[time] = variables[time]
-            if (np.abs(columns[time]) > 1e15).any():
-                raise SourceError(
-                    f"{time} has a time above 1e15. Rescale it, or declare it missing.", None
-                )
-            for name in [outcome, *(row.rhs for row in loadings if row.lhs == outcome)]:
-                if (
-                    name in columns
-                    and (untimed := np.isnan(columns[time]) > np.isnan(columns[name])).any()
-                ):
-                    columns[name] = np.where(untimed, np.nan, columns[name])
-                    notes.append(
-                        f"{untimed.sum()} values of {name} have no time in {time}, and were left "
-                        "out."
-                    )
+    for name, time in _timed(specification):
+        columns[time] = variables[time]
+        if (np.abs(columns[time]) > 1e15).any():
+            raise SourceError(
+                f"{time} has a time above 1e15. Rescale it, or declare it missing.", None
+            )
+        if name in columns and (untimed := np.isnan(columns[time]) > np.isnan(columns[name])).any():
+            columns[name] = np.where(untimed, np.nan, columns[name])
+            notes.append(
+                f"{untimed.sum()} values of {name} have no time in {time}, and were left out."
+            )
     with np.errstate(over="ignore"):
         columns |= {
             name: variables[time] ** power for name, (time, power) in specification.powers.items()

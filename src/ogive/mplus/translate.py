@@ -11,6 +11,7 @@ from ogive.mplus.constraints import read_constraints
 from ogive.mplus.defaults import Defaults
 from ogive.mplus.define import Variables
 from ogive.mplus.indirect import with_indirect_effects
+from ogive.mplus.reading import Reading
 from ogive.mplus.roles import Roles, assign_roles, curves
 from ogive.mplus.rows import Coder, check_identifiers, identifiers
 from ogive.mplus.settings import Settings, read_settings
@@ -29,6 +30,7 @@ class Analysis:
     """Every column after DEFINE, for the people in the sample."""
     redefined: tuple[str, ...]
     """The model's variables that DEFINE changed, so that they differ from the data's own."""
+    reading: Reading
 
 
 def translate(
@@ -92,6 +94,7 @@ def translate(
         selection,
         used,
         redefined,
+        coder.reading(specification, groups, sample),
     )
 
 

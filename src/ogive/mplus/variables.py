@@ -37,6 +37,7 @@ class Selection:
 class Groups(NamedTuple):
     names: tuple[str, ...] = ("all",)
     membership: IntArray | None = None
+    values: tuple[float, ...] = ()
 
 
 def select_variables(given: Input, columns: Names, use_all: bool) -> Selection:
@@ -94,7 +95,7 @@ def read_groups(given: Input, variables: Variables) -> Groups:
         raise SourceError(
             f"{name} is missing in every row, so there are no groups. Check it.", name
         )
-    return Groups(tuple(map(str, values.values())), membership)
+    return Groups(tuple(map(str, values.values())), membership, tuple(values))
 
 
 def _with_new_ranges(terms: list[Term], columns: Names) -> list[Term]:
