@@ -237,6 +237,16 @@ def test_columns_that_mplus_text_spells_otherwise_are_scored_and_simulated():
     assert list(fit.simulate(seed=1)) == list(data)
 
 
+def test_a_variance_fixed_at_zero_takes_its_default_covariances_with_it():
+    fit = ogive.fit(f"{CURVE} s@0;", DATA)
+    same = ogive.growth(DATA, ["y1", "y2", "y3", "y4"], link="identity", random=["i"])
+    assert (fit.n_parameters, fit.loglik) == (same.n_parameters, pytest.approx(same.loglik))
+    in_one = ogive.fit(f"{CURVE}\nMODEL 1: s@0;", DATA, group="g").parameters
+    assert in_one.query("op == '~~' and lhs != rhs").free.tolist() == [False, True]
+    with pytest.raises(ogive.InputError, match="s has no variance but covaries"):
+        ogive.fit(f"{CURVE} s@0; i WITH s;", DATA)
+
+
 def long_form(stem):
     long = pd.wide_to_long(DATA, [stem, "t"], "id", "wave").reset_index()
     return long.assign(arm=long.g.map({1: "new drug", 2: "placebo"})).sample(

@@ -59,6 +59,7 @@ class Defaults:
         if self.groups > 1:
             rows = {place: self._across_groups(row, place) for place, row in rows.items()}
         rows |= {place: each.row for place, each in mentions.get(group, {}).items()}
+        rows |= self._without_variance(rows, {*mentions[None], *mentions.get(group, ())})
         kept = [row for row in rows.values() if not self._is_links_own(row)]
         order = {
             name: k for k, name in enumerate([*self.specification.observed, *self.roles.latent])
@@ -70,6 +71,18 @@ class Defaults:
             return kind, within, int(row.rhs[1:]) if row.op == "|" else 0
 
         return [replace(row, group=group) if group else row for row in sorted(kept, key=position)]
+
+    def _without_variance(
+        self, rows: Mapping[Key, Parameter], stated: set[Key]
+    ) -> dict[Key, Parameter]:
+        """The default covariances of a factor whose variance is fixed at zero, as zeros."""
+        variances = (rows[name, "~~", name] for name in self.roles.latent)
+        constant = {row.lhs for row in variances if not row.free and row.value == 0}
+        return {
+            place: _row(row.lhs, "~~", row.rhs, False, 0.0)
+            for place, row in rows.items()
+            if row.op == "~~" and place not in stated and constant & {row.lhs, row.rhs}
+        }
 
     def _check(self, mention: Mention) -> None:
         """Refuse a parameter that this kind of variable or estimator does not have."""
