@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive.analyses.checks_larger import assess_rows
+from ogive.analyses.checks_larger import Finding, assess_rows
 from ogive.analyses.result import Fit, estimate
 from ogive.errors import OgiveError
 from ogive.inference.predict_profile import occasion_times, presence
@@ -20,6 +20,7 @@ ALPHA = 0.05
 MOST_FREE_WAVES = 8
 """With more distinct times than this, the flexible curve is a spline."""
 SPLINE_KNOTS = 3
+_FAILURES = (OgiveError, np.linalg.LinAlgError)
 
 
 def shape_check(fit: Fit, curve: Curve) -> list[Block]:
@@ -30,16 +31,15 @@ def shape_check(fit: Fit, curve: Curve) -> list[Block]:
         return [Paragraph(f"There is no test of the {what}: its mean is free at each wave.")]
     try:
         found = assess_rows(fit, rows, list(dict.fromkeys(row.lhs for row in rows)), columns)
-    except (OgiveError, np.linalg.LinAlgError) as error:
+    except _FAILURES as error:
         return [_not_fitted(f"the {what}", error)]
-    if found.test.p >= ALPHA:
-        return [Paragraph(f"The data do not contradict the {what} (against {rival}, {found}).")]
-    return [
-        Alert(
-            f"The {what} does not fit (against {rival}, {found}). Slopes and covariate effects can "
-            "mislead: compare the expected with the observed values, and try a more flexible shape."
-        )
-    ]
+    result = f"against {rival}, {found}"
+    return _verdict(
+        found,
+        f"The data do not contradict the {what} ({result}).",
+        f"The {what} does not fit ({result}). Slopes and covariate effects can mislead: compare "
+        "the expected with the observed values, and try a more flexible shape.",
+    )
 
 
 def same_wave_check(fit: Fit, one: Curve, other: Curve) -> list[Block]:
@@ -63,18 +63,20 @@ def same_wave_check(fit: Fit, one: Curve, other: Curve) -> list[Block]:
             probit = ", under the probit link that it needs"
             fit = estimate(replace(model, link="probit"), fit.data("Checking"), fit.options)
         found = assess_rows(fit, rows)
-    except (OgiveError, np.linalg.LinAlgError) as error:
+    except _FAILURES as error:
         return [_not_fitted(what, error)]
     result = f"{'positive' if found.estimates[0] > 0 else 'negative'}; {found}{probit}"
-    if found.test.p >= ALPHA:
-        return [Paragraph(f"The data do not call for {what} ({result}).")]
-    return [
-        Alert(
-            f"The model needs {what} ({result}). Leaving it out distorts the correlations between "
-            "their growth factors. Add residual_correlations='same-wave', or in an Mplus input a "
-            "PWITH statement."
-        )
-    ]
+    return _verdict(
+        found,
+        f"The data do not call for {what} ({result}).",
+        f"The model needs {what} ({result}). Leaving it out distorts the correlations between "
+        "their growth factors. Add residual_correlations='same-wave', or in an Mplus input a "
+        "PWITH statement.",
+    )
+
+
+def _verdict(found: Finding, sound: str, faulty: str) -> list[Block]:
+    return [Paragraph(sound) if found.test.p >= ALPHA else Alert(faulty)]
 
 
 def _flexible_rows(fit: Fit, curve: Curve) -> tuple[list[Parameter], dict[str, FloatArray], str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.analyses.arguments import whole_number
+from ogive.analyses.arguments import choice, whole_number
 from ogive.analyses.dimensionality_result import DependentPair, Dimensionality, FactorSolution
 from ogive.analyses.result import Fit, estimate
 from ogive.data.coding import build_sample, category_codes
@@ -70,8 +70,7 @@ def dimensionality(
     from ogive.analyses.irt_data import read_items
     from ogive.data.frame import Frame
 
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose from {listing(METHODS)}.")
+    method = choice(method, METHODS, "method")
     seed = whole_number(seed, "seed", 0)
     max_factors = None if max_factors is None else whole_number(max_factors, "max_factors", 1)
     frame = Frame(data)
@@ -103,8 +102,7 @@ def explore(
     notes: Iterable[str] = (),
 ) -> Dimensionality:
     """Exploratory factor analysis of a coded sample, for each count of factors."""
-    if rotation not in ROTATIONS:
-        raise InputError(f"There is no rotation {rotation!r}. Choose from {listing(ROTATIONS)}.")
+    rotation = choice(rotation, list(ROTATIONS), "rotation")
     study = _Study(sample, _outline(continuous, categorical, options, link), options, rotation)
     result = study.by_correlations(list(counts))
     if not study.fits:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.analyses.arguments import whole_number
+from ogive.analyses.arguments import choice, whole_number
 from ogive.analyses.base import Result
 from ogive.analyses.dif import Moderator, Plan, examine, prepare
 from ogive.analyses.dif_result import DifResult
@@ -62,8 +62,7 @@ def harmonize(
     The other arguments are those of `ogive.dif`.
     """
     frame = frame_of(data)
-    if procedure not in ("default", "paper"):
-        raise InputError(f"procedure is {procedure!r}. Choose 'default' or 'paper'.")
+    procedure = choice(procedure, ("default", "paper"), "procedure")
     if (
         procedure == "paper"
         and anchors is not None

@@ -14,7 +14,7 @@ from ogive.analyses.dif_models import Models
 from ogive.analyses.dif_search import Progress, Search
 from ogive.analyses.harmonize_growth import growth_keywords
 from ogive.analyses.harmonize_items import ItemGrowth
-from ogive.analyses.irt_data import frame_of
+from ogive.analyses.irt_data import Responses, frame_of
 from ogive.errors import InputError, in_full, warn
 from ogive.model.items import Effect, Item, Scale
 from ogive.report.table import Alert, Block, Heading, Paragraph, Table
@@ -56,7 +56,9 @@ class Drift(Result):
 class _OverTime(AlongTerm):
     """An item that the calibration already moderates by time cannot drift further."""
 
-    time = ""
+    def __init__(self, term: str, responses: Responses, time: str) -> None:
+        super().__init__(term, responses)
+        self.time = time
 
     def differences(self, item: Item) -> int:
         return all(each.term != self.time for each in item.effects) and super().differences(item)
@@ -81,8 +83,7 @@ def drift(
     fitter = ItemGrowth(calibration, frame.data, responses, study.max_slope, keywords, untie=True)
     if fitter.options.estimator != "ML":
         raise InputError("Drift is tested by plain ML. Leave out the survey design and estimator.")
-    contrast = _OverTime(term, responses)
-    contrast.time = time
+    contrast = _OverTime(term, responses, time)
     search = Search(Models(fitter, fitter.first()[0], contrast), plan.alpha, plan.progress)
     tested, rows = plan.run(search), []
     for test, adjusted in zip(tested.tests, tested.adjusted, strict=True):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from ogive.analyses.arguments import choice
 from ogive.analyses.base import Result
 from ogive.analyses.growth import growth as fit_growth
 from ogive.analyses.harmonize_items import ItemGrowth
@@ -77,8 +78,7 @@ class GrowthComparison(Result):
 
 
 def growth(study: "Study", data: Any, method: str, keywords: Mapping[str, Any]) -> Any:
-    if method not in ("items", "scores", "all"):
-        raise InputError(f"method is {method!r}. Choose 'items', 'scores' or 'all'.")
+    method = choice(method, ("items", "scores", "all"), "method")
     keywords, fits = growth_keywords(study, keywords), {}
     frame = frame_of(data)
     if method != "items":

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from ogive.analyses.arguments import choice
 from ogive.analyses.irt_choices import coverage_notes, varying_items, with_reference
 from ogive.analyses.irt_data import Coding, frame_of, names_of, read_items, usable
 from ogive.analyses.irt_fitting import MAX_SLOPE, Calibrator
@@ -93,9 +94,8 @@ def irt(
 
 
 def _options(estimator: str | None, complex_design: bool) -> Options:
-    name = str(estimator or ("MLR" if complex_design else "ML")).upper()
-    if name not in ("ML", "MLR", "MLF"):
-        raise InputError(f"Items are calibrated by ML, MLR or MLF, not {estimator}.")
+    default = "MLR" if complex_design else "ML"
+    name = choice(estimator or default, ("ML", "MLR", "MLF"), "estimator")
     if complex_design and name != "MLR":
         raise InputError("Weights, clusters and strata need estimator='MLR', their default.")
     return Options(cast(Estimator, name))

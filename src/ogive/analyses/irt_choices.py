@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive.analyses.arguments import choice
 from ogive.analyses.irt_data import Grouping, Responses
 from ogive.data.recoding import label
 from ogive.errors import InputError, in_full, listing, suggestion
@@ -129,10 +130,7 @@ def _kinds(model: Any, names: Sequence[str]) -> dict[str, str]:
     if model is None:
         return {}
     asked = model if isinstance(model, Mapping) else dict.fromkeys(names, model)
-    spelled = {kind.lower(): kind for kind in KINDS}
-    for name, kind in asked.items():
+    for name in asked:
         if str(name) not in names:
             raise InputError(f"model names {name!r}, which is no item.{suggestion(name, names)}")
-        if str(kind).lower() not in spelled:
-            raise InputError(f"There is no item model {kind!r}. Choose from {listing(KINDS)}.")
-    return {str(name): spelled[kind.lower()] for name, kind in asked.items()}
+    return {str(name): choice(kind, KINDS, "model") for name, kind in asked.items()}

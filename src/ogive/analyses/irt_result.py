@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ogive.analyses.arguments import choice
 from ogive.analyses.base import Result
 from ogive.analyses.irt_data import Coding, Responses, frame_of
 from ogive.analyses.irt_fitting import Fitted, priors
@@ -209,8 +210,7 @@ class Calibration(Result):
         `method` is "map" or "eap". The prior is that of each row's group and covariates, or with
         `prior="standard"` the same N(0, 1) for all. A row with no answers gets no score.
         """
-        if prior not in ("model", "standard"):
-            raise InputError(f"prior is {prior!r}. Choose 'model' or 'standard'.")
+        prior = choice(prior, ("model", "standard"), "prior")
         standard = Scale(self.scale.items).standardised()
         scale = self.scale if prior == "model" else standard
         if data is None:

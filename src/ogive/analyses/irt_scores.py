@@ -6,8 +6,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from ogive.analyses.arguments import choice
 from ogive.analyses.irt_data import Responses
-from ogive.errors import InputError
 from ogive.estimation.posterior import posterior
 from ogive.model.items import Group, Scale, Values
 from ogive.numerics.arrays import FloatArray
@@ -15,8 +15,7 @@ from ogive.numerics.arrays import FloatArray
 
 def score(scale: Scale, values: Values, responses: Responses, method: str) -> pd.DataFrame:
     """Rows whose group or covariates are unknown get a standard normal prior."""
-    if str(method).lower() not in ("map", "eap"):
-        raise InputError(f"There is no scoring method {method!r}. Choose 'map' or 'eap'.")
+    method = choice(method, ("map", "eap"), "method")
     answered = sum(~np.isnan(responses.codes(item)) for item in scale.items)
     informed = responses.group_codes(scale.groups) >= 0
     for term in (*scale.mean_terms, *scale.variance_terms):
@@ -27,7 +26,7 @@ def score(scale: Scale, values: Values, responses: Responses, method: str) -> pd
         rows = np.flatnonzero(chosen & (answered > 0))
         if len(rows):
             part = responses if len(rows) == len(responses) else responses.take(rows)
-            results[:, rows] = _posterior(each, values, part, method.lower())
+            results[:, rows] = _posterior(each, values, part, method)
     columns = {"score": results[0], "se": results[1], "answered": answered}
     return pd.DataFrame(columns, index=responses.index)
 

@@ -59,7 +59,3 @@ class Sample:
         kept = {name: each[rows] for name in by_row if (each := getattr(self, name)) is not None}
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, **kept)
-
-
-def category_text(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:g}"

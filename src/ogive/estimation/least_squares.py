@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.data.sample import Sample, category_text
+from ogive.data.recoding import label
+from ogive.data.sample import Sample
 from ogive.errors import EstimationError, InputError, listing
 from ogive.estimation.objective import Evaluation
 from ogive.estimation.polychoric import (
@@ -204,7 +205,7 @@ def _check_informed(system: LinearSystem, index: Index, sample: Sample) -> None:
         cut = int(row.rhs[1:]) - 1 if row.op == "|" else -1
         if cut >= 0 and (row.group, THRESHOLD, position[row.lhs], cut) not in present:
             given = sample.columns[row.lhs][sample.group == row.group]
-            answer = category_text(sample.categories[row.lhs][cut + bool((given == cut).any())])
+            answer = label(sample.categories[row.lhs][cut + bool((given == cut).any())])
             causes[free] = (
                 f"nobody{place} has {row.lhs} = {answer}. Merge that category with its neighbour, "
                 "or hold the threshold equal to another"

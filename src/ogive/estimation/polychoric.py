@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ogive.data.sample import Sample, category_text
+from ogive.data.recoding import label
+from ogive.data.sample import Sample
 from ogive.data.sampling import total_covariance
 from ogive.errors import InputError, listing
 from ogive.estimation.polychoric_margins import (
@@ -194,7 +195,7 @@ class _Group:
         extreme: Sequence[str],
     ) -> list[str]:
         empty = [
-            f"{each.name} = {category_text(sample.categories[each.name][code])}"
+            f"{each.name} = {label(sample.categories[each.name][code])}"
             for each in margins.margins
             if isinstance(each, OrdinalMargin)
             for code in range(len(sample.categories[each.name]))

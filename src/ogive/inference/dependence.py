@@ -15,6 +15,7 @@ from ogive.numerics.arrays import FloatArray
 from ogive.numerics.bivariate import log_density
 
 DRAWS = 8
+CHANCE_ROUNDS = 39
 
 
 class Dependence(NamedTuple):
@@ -89,11 +90,11 @@ class DrawnResiduals:
         z = total / np.sqrt(np.maximum(observed, expected))
         return Dependence(np.clip(total / expected, -1, 1), z)
 
-    def largest_root(self, rounds: int = 39) -> tuple[float, float]:
+    def largest_root(self) -> tuple[float, float]:
         """The largest eigenvalue of the pairs' z, and its 95th percentile if the model holds."""
         seen = np.mean([self._root(self._codes, *draw) for draw in self._draws])
         chance = []
-        for k in range(rounds):
+        for k in range(CHANCE_ROUNDS):
             below, scores, information = self._draws[k % DRAWS]
             codes = (self._rng.random(len(below))[:, None] > below).sum(1)
             chance.append(self._root(codes, below, scores, information))

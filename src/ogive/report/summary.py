@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from ogive.data.sample import category_text
+from ogive.data.recoding import label
 from ogive.errors import listing
 from ogive.estimation.objective import Bound
 from ogive.inference.estimated import Estimated
@@ -95,7 +95,7 @@ def overview(fit: Estimated, error_source: str) -> list[Block]:
         scales.setdefault(tuple(facts.categories.get(name, ())), []).append(name)
     lines += [("Design", ", ".join(filter(None, design))), ("Continuous", span(model.continuous))]
     lines += [
-        ("Categorical", f"{span(names)}: {' < '.join(map(category_text, categories))}")
+        ("Categorical", f"{span(names)}: {' < '.join(map(label, categories))}")
         for categories, names in list(scales.items())[:6]
     ]
     lines += [

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ogive.data.sample import category_text
+from ogive.data.recoding import label
 from ogive.errors import InputError
 from ogive.inference.estimated import Estimated
 from ogive.inference.estimates import Estimates
@@ -88,7 +88,7 @@ def _sample_statistics(fit: Estimated, rows: Estimates) -> Iterator[Block]:
         body = [
             (
                 name,
-                category_text(category),
+                label(category),
                 round(count),
                 share,
             )
@@ -135,7 +135,7 @@ def _residuals(fit: Estimated, rows: Estimates) -> Iterator[Block]:
 
 def _proportion_table(fit: Estimated, group: int, where: str) -> Table:
     body = [
-        (name, category_text(category), seen, expected, seen - expected)
+        (name, label(category), seen, expected, seen - expected)
         for name in fit.model.categorical
         for category, seen, expected in zip(
             fit.facts.categories[name], *category_proportions(fit, group, name), strict=True
