@@ -9,6 +9,7 @@ from growth.panels import long_panel, waves, widen
 
 import ogive
 from ogive.analyses import checks_larger
+from ogive.estimation.likelihood import Likelihood
 from ogive.report.table import Alert, Table
 
 LONG = long_panel(7, 200)
@@ -137,3 +138,19 @@ def test_a_missing_code_in_a_continuous_variable_is_pointed_out():
     text = alerts(ogive.growth(coded, "y", **NORMAL, covariates="log(age)"))
     assert "The value 999 in age" in text and "The value -99 in y[" in text
     assert "The value" not in alerts(ogive.growth(LONG, "y", **NORMAL, covariates="age"))
+
+
+def test_checks_do_not_inherit_a_stated_number_of_nodes(monkeypatch):
+    stated = []
+
+    def watched(model, sample, options):
+        stated.append(options.min_nodes)
+        return Likelihood(model, sample, options)
+
+    monkeypatch.setattr("ogive.analyses.checks_larger.Likelihood", watched)
+    data = ogive.example("parallel").head(150)
+    ys, zs = list(data)[:3], list(data)[5:8]
+    text = f"i | {' '.join(ys)}; j | {' '.join(zs)};\nANALYSIS: INTEGRATION = 40;"
+    fit = ogive.fit(text, data, categorical=ys + zs, estimator="ML")
+    assert "same-wave" in fit.summary()
+    assert fit.options.min_nodes == 40 and set(stated) == {0}

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive.analyses.checks_larger import Finding, assess_rows
+from ogive.analyses.checks_larger import Finding, assess_rows, check_options
 from ogive.analyses.result import Fit, estimate
 from ogive.errors import OgiveError
 from ogive.inference.predict_profile import occasion_times, presence
@@ -61,7 +61,7 @@ def same_wave_check(fit: Fit, one: Curve, other: Curve) -> list[Block]:
     try:
         if model.link == "logit" and set(pairs[0]) <= set(model.categorical):
             probit = ", under the probit link that it needs"
-            fit = estimate(replace(model, link="probit"), fit.data("Checking"), fit.options)
+            fit = estimate(replace(model, link="probit"), fit.data("Checking"), check_options(fit))
         found = assess_rows(fit, rows)
     except _FAILURES as error:
         return [_not_fitted(what, error)]

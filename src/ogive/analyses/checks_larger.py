@@ -14,6 +14,7 @@ from ogive.estimation.likelihood import Likelihood
 from ogive.estimation.objective import Solution, refine_fully
 from ogive.inference.indices import chisq_p
 from ogive.inference.wald import WaldTest, wald_test
+from ogive.model.options import Options
 from ogive.model.table import Model, Parameter
 from ogive.numerics.arrays import FloatArray
 from ogive.report.table import p_phrase
@@ -46,13 +47,18 @@ def assess_rows(
         sample = replace(sample, columns={**sample.columns, **columns})
     if fit.integration and fit.solution:
         return _score_test(fit, fit.solution, model, sample)
-    larger = estimate(model, sample, fit.options, start=fit.start)
+    larger = estimate(model, sample, check_options(fit), start=fit.start)
     added = [k for k, name in enumerate(larger.start) if name not in fit.start]
     if fit.options.estimator != "ML":
         return Finding("Wald", wald_of(larger, added), larger.theta[added])
     statistic = max(2 * (larger.value - fit.value), 0.0)
     test = WaldTest(statistic, len(added), chisq_p(statistic, len(added)))
     return Finding("likelihood-ratio", test, larger.theta[added])
+
+
+def check_options(fit: Fit) -> Options:
+    """Without a stated number of nodes, which can cost the larger model thousands of times more."""
+    return replace(fit.options, min_nodes=0, min_draws=0)
 
 
 def wald_of(fit: Fit, positions: Sequence[int]) -> WaldTest:
@@ -63,7 +69,7 @@ def wald_of(fit: Fit, positions: Sequence[int]) -> WaldTest:
 
 def _score_test(fit: Fit, solution: Solution, model: Model, sample: Sample) -> Finding:
     """From the added parameters' scores, less the part that the others can make up for."""
-    likelihood = Likelihood(model, sample, fit.options)
+    likelihood = Likelihood(model, sample, check_options(fit))
     names = likelihood.system.parameters.names
     added = np.array([name not in fit.start for name in names])
     axes, count = np.eye(len(names)), int(added.sum())

@@ -119,7 +119,7 @@ class Fit(Estimated, Result):
         """Factor scores ("eap" or "map") with standard errors, on the caller's index.
 
         They are for the people in the fit, or for new `data` laid out as the fitted data were.
-        `group` names the column of new data that holds the groups, if it is not the fitted one.
+        For a model from Mplus text, `group` names another column of them that holds the groups.
         """
         if data is None:
             sample = self.data("Scoring the fitted people")
