@@ -198,7 +198,7 @@ def test_a_calibration_saved_in_format_1_still_scores():
         ({"items": ["q1", "q1", "q3"]}, "q1 more than once"),
         ({"items": "q1"}, "at least two items"),
         ({"items": []}, "at least two items"),
-        ({"model": "3PL"}, "no item model '3PL'"),
+        ({"model": "3PL"}, "model cannot be '3PL'"),
         ({"model": "2PL"}, "q1 has 3 categories"),
         ({"group": "group", "reference": 7}, "groups are group=0, group=1"),
         ({"reference": 1}, "needs group"),
@@ -206,7 +206,7 @@ def test_a_calibration_saved_in_format_1_still_scores():
         ({"dif": {"q9": ["group"]}}, "q9"),
         ({"dif": {"q1": {"loading": ["group"]}}}, "key 'loading'"),
         ({"covariates": ["q1"]}, "names an item"),
-        ({"estimator": "WLSMV"}, "not WLSMV"),
+        ({"estimator": "WLSMV"}, "cannot be 'WLSMV'"),
         ({"max_slope": 0}, "max_slope"),
     ],
 )

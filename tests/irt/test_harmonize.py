@@ -199,7 +199,7 @@ def test_bad_arguments_are_named(keywords, message):
 
 
 def test_bad_growth_arguments_are_named(study):
-    with pytest.raises(ogive.InputError, match="Choose 'items', 'scores' or 'all'"):
+    with pytest.raises(ogive.InputError, match="Choose from items, scores, all"):
         study.growth("sums")
     with pytest.raises(ogive.InputError, match="already sets link"):
         study.growth(link="probit")
@@ -211,3 +211,21 @@ def test_time_varying_and_distal_effects_are_in_the_table(study):
     effects = result.table.query("op == '~'").set_index(["lhs", "rhs"])["estimate_dif"]
     assert sorted(effects.index) == [("later", "i"), ("occasion", "true")]
     assert 0.6 < effects["occasion", "true"] < 0.8
+
+
+def test_parameters_drawn_beside_a_singular_covariance_matrix_keep_their_spread(monkeypatch):
+    rng, times = np.random.default_rng(0), np.arange(4)
+    curves = rng.normal(size=(200, 1)) + 0.5 * rng.normal(size=(200, 1)) * times
+    data = pd.DataFrame(np.tile(curves, 2) + rng.normal(size=(200, 8)), columns=list("abcdwxyz"))
+    fit = ogive.growth(data, {"y": list("abcd"), "z": list("wxyz")}, link="identity")
+    drawn = []
+
+    def noted(model, sample, theta, count, rng):
+        drawn.append(theta)
+        return np.zeros((count, len(sample), len(model.latent)))
+
+    monkeypatch.setattr("ogive.analyses.plausible.posterior_draws", noted)
+    plausible_values(fit, draws=60)
+    assert [bound.kind for bound in fit.bounds] == ["singular"]
+    ratios = np.std(drawn, 0) / np.sqrt(fit.covariance.diagonal())
+    assert ratios.min() > 0.7 and ratios.max() < 1.4

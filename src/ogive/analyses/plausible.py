@@ -44,9 +44,11 @@ def latent_draws(fit: Fit, draws: int, seed: int) -> FloatArray:
     scale = np.sqrt(fit.covariance.diagonal()) + 1e-300
     sizes, axes = np.linalg.eigh(fit.covariance / scale / scale[:, None])
     root = scale[:, None] * axes * np.sqrt(np.maximum(sizes, 0))
+    # A draw along a curved bound lies just outside it, and the way back is across the bound.
+    moves = np.hstack([root, np.diag(scale)]) if fit.bounds else root
     values = []
     for _ in range(20 * draws):
-        theta = restore(restrictions, fit.theta + root @ rng.standard_normal(len(root)), root)
+        theta = restore(restrictions, fit.theta + root @ rng.standard_normal(len(root)), moves)
         try:
             drawn = np.nan if theta is None else posterior_draws(fit.model, sample, theta, 1, rng)
         except np.linalg.LinAlgError:
