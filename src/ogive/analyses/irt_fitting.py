@@ -68,13 +68,28 @@ class Fitter(ABC):
                 fitted, fit = self._solve(scale, *self.build(scale, starts), starts)
                 if not fitted.capped:
                     return fitted, fit
+        fitted, fit, vague = self._within_limits(scale, starts)
+        if vague:
+            # The failure that lowered the limits was no item's own, and may not recur from here.
+            with suppress(EstimationError):
+                return self._solve(scale, *self._limited_model(scale, fitted.values))
+        return fitted, fit
+
+    def _limited_model(self, scale: Scale, starts: Values) -> tuple[Model, Sample, Values]:
+        limits = scale.slope_limits(self.max_slope)
+        starts = _flattened(scale, starts, limits)
+        model, sample = self.build(scale, starts)
+        constraints = (*model.constraints, *within_limits(limits))
+        return replace(model, constraints=constraints), sample, starts
+
+    def _within_limits(self, scale: Scale, starts: Values) -> tuple[Fitted, Fit, bool]:
+        """Lowers the limits of the items that a failure names. True if one named most of them."""
+        vague = False
         while True:
             limits = scale.slope_limits(self.max_slope)
-            starts = _flattened(scale, starts, limits)
-            model, sample = self.build(scale, starts)
-            model = replace(model, constraints=(*model.constraints, *within_limits(limits)))
+            model, sample, starts = self._limited_model(scale, starts)
             try:
-                return self._solve(scale, model, sample, starts)
+                return *self._solve(scale, model, sample, starts), vague
             except EstimationError as error:
                 # A very steep item's threshold can lie anywhere in a gap between people.
                 parameters = ParameterMap(model)
@@ -88,6 +103,7 @@ class Fitter(ABC):
                 lowered = {name: limit for name, limit in lowered.items() if limit >= LEAST_LIMIT}
                 if not lowered:
                     raise
+                vague |= 2 * len(lowered) > len({item.source for item in scale.items})
                 scale = replace(scale, limits={**scale.limits, **lowered})
 
     def capped(self, scale: Scale, values: Values) -> tuple[str, ...]:
