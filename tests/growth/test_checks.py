@@ -154,3 +154,12 @@ def test_checks_do_not_inherit_a_stated_number_of_nodes(monkeypatch):
     fit = ogive.fit(text, data, categorical=ys + zs, estimator="ML")
     assert "same-wave" in fit.summary()
     assert fit.options.min_nodes == 40 and set(stated) == {0}
+
+
+def test_missing_codes_in_times_and_in_new_rows_are_named():
+    own = LONG.assign(t=LONG.t + np.random.default_rng(0).random(len(LONG)) / 2)
+    coded = own.assign(t=own.t.mask(np.arange(len(own)) < 1, -999))
+    assert "-999 in" in alerts(ogive.growth(coded, "y", **NORMAL, random=["i"]))
+    fit = ogive.growth(LONG, "y", **NORMAL)
+    with pytest.warns(ogive.OgiveWarning, match="-999 in y"):
+        fit.scores(LONG.head(1).assign(y=-999))

@@ -9,6 +9,7 @@ from item_data import ITEMS, two_groups
 from numpy.testing import assert_allclose
 
 import ogive
+from ogive.analyses.irt_fitting import Calibrator
 
 SHARED = Path(__file__).parents[3] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the shared data sets")
@@ -134,3 +135,31 @@ def test_sets_of_items_that_nobody_links_are_named(data):
     data.loc[data["group"] == 1, ITEMS[:4]] = data.loc[data["group"] == 0, ITEMS[4:]] = np.nan
     with pytest.warns(ogive.OgiveWarning, match="Nobody who answered q5, q6, q7, q8 answered"):
         ogive.irt(data, ITEMS)
+
+
+def test_a_missing_code_in_a_covariate_is_named(data):
+    clean = data.assign(age=30 + np.arange(len(data)) % 23)
+    coded = clean.assign(age=clean.age.mask(clean.index < 20, -999))
+    for use in (
+        lambda: ogive.irt(coded, ITEMS, covariates={"mean": ["age"]}),
+        lambda: ogive.irt(coded, ITEMS, group="age>=40"),
+        lambda: ogive.irt(clean, ITEMS, covariates={"mean": ["age"]}).scores(coded.head(1)),
+    ):
+        with pytest.warns(ogive.OgiveWarning, match="-999 in age"):
+            use()
+
+
+def test_a_failure_that_names_every_item_leaves_no_low_limit(data, monkeypatch):
+    estimate, failures = Calibrator.estimate, [1, 2, 3]
+    steep = data.assign(q4=(data.true + np.random.default_rng(0).logistic(0, 0.2, 800) > 0) * 1)
+    expected = ogive.irt(steep, ITEMS)
+
+    def failing_at_first(self, model, sample):
+        if failures and failures.pop():
+            raise ogive.EstimationError("No convergence.", expected.fit.start)
+        return estimate(self, model, sample)
+
+    monkeypatch.setattr(Calibrator, "estimate", failing_at_first)
+    found = ogive.irt(steep, ITEMS)
+    assert expected.items.a_logistic.max() > 25 / 8 and not failures
+    assert not found.capped and found.loglik == pytest.approx(expected.loglik, abs=0.01)

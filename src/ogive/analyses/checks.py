@@ -8,7 +8,7 @@ import numpy as np
 from ogive.analyses.checks_fit import same_wave_check, shape_check, shares_means
 from ogive.analyses.checks_larger import wald_of
 from ogive.analyses.result import Fit
-from ogive.data.coding import MISSING_CODES
+from ogive.data.coding import far_code_alerts
 from ogive.data.sample import Sample
 from ogive.errors import InputError, listing
 from ogive.inference.predict_profile import occasion_times, presence, time_bands
@@ -23,7 +23,7 @@ LEAST_OVERLAP = 0.25
 
 def check(fit: Fit) -> list[Block]:
     model = fit.model
-    blocks: list[Block] = [*stray_codes(model, fit.sample)] if fit.sample else []
+    blocks: list[Block] = [*map(Alert, far_codes(model, fit.sample))] if fit.sample else []
     if not model.curves:
         return blocks
     blocks += [Heading("Checks of the growth model"), *joint_tests(fit)]
@@ -39,22 +39,11 @@ def check(fit: Fit) -> list[Block]:
     return blocks
 
 
-def stray_codes(model: Model, sample: Sample) -> Iterator[Alert]:
-    """Values such as -999 in continuous variables, which could be real and so are no error."""
+def far_codes(model: Model, sample: Sample) -> list[str]:
     sources = (source.column for curve in model.curves for source in curve.sources)
-    holders: dict[float, list[str]] = {}
-    for name in dict.fromkeys((*model.continuous, *model.covariates, *sources)):
-        values = np.unique((column := sample.columns[name])[~np.isnan(column)])
-        if len(values) < 3:
-            continue
-        for code, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
-            if abs(code) in MISSING_CODES and np.abs(rest - code).min() > 2 * np.ptp(rest):
-                holders.setdefault(code, []).append(name)
-    for code, names in holders.items():
-        yield Alert(
-            f"The value {code:g} in {listing(names)} lies far from the others and was analysed as "
-            "a real one. If it is a missing-value code, make it missing and fit the model again."
-        )
+    times = (time for curve in model.curves for time in curve.times if isinstance(time, str))
+    names = (*model.continuous, *model.covariates, *sources, *model.moderators, *times)
+    return far_code_alerts({name: sample.columns[name] for name in names})
 
 
 def joint_tests(fit: Fit) -> list[Block]:

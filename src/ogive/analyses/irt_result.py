@@ -14,6 +14,7 @@ from ogive.analyses.irt_data import Coding, Responses, frame_of
 from ogive.analyses.irt_fitting import Fitted, priors
 from ogive.analyses.irt_scores import score
 from ogive.analyses.result import Fit
+from ogive.data.coding import far_code_alerts
 from ogive.errors import InputError, in_full, warn
 from ogive.inference import item_curves
 from ogive.inference.indices import normal_p
@@ -90,7 +91,9 @@ class Calibration(Result):
             responses=responses,
             given=given,
         )
-        return replace(made, alerts=(*alerts, *made._slope_alerts()))
+        return replace(
+            made, alerts=(*alerts, *_far_codes(coding, responses), *made._slope_alerts())
+        )
 
     def announced(self) -> Self:
         """Itself, after a warning for each alert."""
@@ -220,7 +223,10 @@ class Calibration(Result):
         if absent := self.coding.lacking(frame, scale):
             warn(f"The data have no column for {in_full(absent)}, so the prior is N(0, 1).")
             scale = standard
-        return score(scale, self.values, self.coding.around(frame, rows.answers, scale), method)
+        rows = self.coding.around(frame, rows.answers, scale)
+        for alert in _far_codes(self.coding, rows):
+            warn(alert)
+        return score(scale, self.values, rows, method)
 
     def trace_lines(self, theta: Any = None) -> pd.DataFrame:
         """The probability of each category of each item along the trait."""
@@ -343,6 +349,11 @@ class Calibration(Result):
                 "scores(data), or save it with data=True."
             )
         return responses
+
+
+def _far_codes(coding: Coding, rows: Responses) -> list[str]:
+    centres = {term.name: term.centre or 0.0 for term in coding.terms}
+    return far_code_alerts({n: np.round(x + centres[n], 6) for n, x in rows.terms.items()})
 
 
 def _grid(theta: Any) -> FloatArray:

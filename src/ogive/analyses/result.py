@@ -12,6 +12,7 @@ import numpy as np
 
 from ogive.analyses.base import Result
 from ogive.data.sample import Sample
+from ogive.errors import warn
 from ogive.inference.covariance import likelihood_covariance
 from ogive.inference.effects import odds_ratios
 from ogive.inference.estimated import Estimated
@@ -124,9 +125,12 @@ class Fit(Estimated, Result):
         if data is None:
             sample = self.data("Scoring the fitted people")
         else:
+            from ogive.analyses.checks import far_codes
             from ogive.analyses.new_data import new_sample
 
             sample = new_sample(self, self.recipe, data, group)
+            for alert in far_codes(self.model, sample):
+                warn(alert)
         return data_frame(factor_scores(self, sample, str(method).lower()), sample.index)
 
     def predict(self, **options: Any) -> pd.DataFrame:

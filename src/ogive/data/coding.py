@@ -154,6 +154,24 @@ def scale_categories(scale: Sequence[str], columns: Sequence[FloatArray]) -> Flo
     return values
 
 
+def far_code_alerts(columns: Mapping[str, FloatArray]) -> list[str]:
+    """For values such as -999 in continuous variables, which could be real and so are no error."""
+    holders: dict[float, list[str]] = {}
+    for name, column in columns.items():
+        values = np.unique(column[~np.isnan(column)])
+        ends = [(values[0], values[1:]), (values[-1], values[:-1])] if len(values) > 2 else []
+        far = [code for code, rest in ends if np.abs(rest - code).min() > 2 * np.ptp(rest)]
+        # With too few values to judge by, only a large negative code stands out.
+        for code in far if ends else values[values <= -99]:
+            if abs(code) in MISSING_CODES:
+                holders.setdefault(code, []).append(name)
+    return [
+        f"The value {code:g} in {listing(names)} lies far from the others and was analysed as a "
+        "real one. If it is a missing-value code, make it missing and run this again."
+        for code, names in holders.items()
+    ]
+
+
 def _stray_code(values: FloatArray) -> float | None:
     """A value that stands apart from the other categories the way missing codes do."""
     if values[-1] - values[0] < len(values):

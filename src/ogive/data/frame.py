@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ogive.data.coding import Design
+from ogive.data.coding import Design, far_code_alerts
 from ogive.data.labels import Label
 from ogive.data.recoding import (
     Answer,
@@ -25,7 +25,7 @@ from ogive.data.recoding import (
     reversal,
 )
 from ogive.data.sample import Sample
-from ogive.errors import InputError, listing, suggestion
+from ogive.errors import InputError, listing, suggestion, warn
 from ogive.numerics.arrays import FloatArray, IntArray
 
 NAME_TYPES = (str, Real)
@@ -149,6 +149,8 @@ class Frame:
             name, relation, limit = cut.groups()
             holds, opposite = _RELATIONS[relation]
             values = self.numbers(name)
+            for alert in far_code_alerts({name: values}):
+                warn(alert)
             codes = np.where(np.isnan(values), -1, holds(values, float(limit)))
             return Levels(codes, (f"{name}{opposite}{limit}", f"{name}{relation}{limit}"))
         column = self.column(term)
