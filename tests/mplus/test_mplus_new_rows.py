@@ -52,6 +52,13 @@ def test_a_created_variable_and_group_labels_can_be_given(tmp_path):
         fit.scores(new.assign(g=7))
 
 
+def test_simulated_rows_are_not_transformed_twice():
+    fit = ogive.fit(f"{CURVE} i ON x;\nDEFINE: x = x + 10; y1 = y1 / 2;", DATA)
+    plain = ogive.fit(f"{CURVE} i ON x;", DATA.assign(x=DATA.x + 10, y1=DATA.y1 / 2))
+    simulated = fit.simulate(seed=1).head(20)
+    np.testing.assert_allclose(fit.scores(simulated), plain.scores(simulated), atol=1e-6)
+
+
 def test_cluster_means_are_refused_by_name():
     fit = ogive.fit(f"{CURVE} i ON x;\nDEFINE: CENTER x (GROUPMEAN);", DATA, cluster="school")
     with pytest.raises(ogive.InputError, match="DEFINE made x from the means"):

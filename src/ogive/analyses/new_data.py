@@ -14,6 +14,9 @@ from ogive.mplus.names import legal_names
 from ogive.mplus.reading import Reading, assigned, value_of, without_codes
 from ogive.numerics.arrays import FloatArray, IntArray
 
+DEFINED = "ogive_defined"
+"""In a table's `attrs`: the columns that are already as DEFINE leaves them."""
+
 
 def new_sample(fit: Estimated, recipe: Any, data: Any, group: str | None) -> Sample:
     """Every row of `data`."""
@@ -45,7 +48,9 @@ class _Rows:
         self._defined: dict[str, FloatArray] = {}
 
     def define(self, names: Iterable[str]) -> None:
-        given = {x.target for x in self._reading.steps if self._column(x.target) in self.frame}
+        created = (step.target for step in self._reading.steps if step.creates)
+        given = {name for name in created if self._column(name) in self.frame}
+        given.update(self.frame.data.attrs.get(DEFINED, ()))
         for step in self._reading.steps_for(names, given):
             if step.value is None:
                 raise InputError(

@@ -9,6 +9,7 @@ import pandas as pd
 from ogive.analyses.arguments import whole_number
 from ogive.analyses.harmonize_items import ROW, StudyRecipe
 from ogive.analyses.irt_result import Calibration
+from ogive.analyses.new_data import DEFINED
 from ogive.analyses.replication import generator
 from ogive.analyses.result import Fit
 from ogive.analyses.simulate_frame import coded_table, own_table
@@ -21,6 +22,7 @@ from ogive.analyses.simulate_request import (
 )
 from ogive.data.sample import Sample
 from ogive.model.table import Model
+from ogive.mplus.reading import Reading
 
 
 def simulate(
@@ -86,5 +88,9 @@ def _table(source: Fit | str, model: Model, sample: Sample, new: bool) -> tuple[
         return coded_table(model, sample, sample.categories), slice(None)
     if isinstance(source.recipe, StudyRecipe) and source.frame is not None:
         return study_table(source, sample, new)
-    own = own_table(source, sample, new)
-    return own or (coded_table(model, sample, source.facts.categories), slice(None))
+    if own := own_table(source, sample, new):
+        return own
+    table = coded_table(model, sample, source.facts.categories)
+    if isinstance(source.recipe, Reading) and source.recipe.steps:
+        table.attrs[DEFINED] = [x.target for x in source.recipe.steps if x.target in table]
+    return table, slice(None)

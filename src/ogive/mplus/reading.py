@@ -62,11 +62,10 @@ class Reading:
     """For each column of ordered categories, the numbers that DEFINE saw."""
 
     def steps_for(self, names: Iterable[str], given: Collection[str] = ()) -> tuple[Step, ...]:
-        """The steps behind these variables, leaving out those that create one of `given`."""
-        made = {step.target for step in self.steps if step.creates and step.target in given}
+        """The steps behind these variables, leaving out those of the variables `given`."""
         needed, steps = set(names), []
         for step in reversed(self.steps):
-            if step.target in needed and step.target not in made:
+            if step.target in needed and step.target not in given:
                 needed.remove(step.target)
                 needed.update(step.sources)
                 steps.append(step)
