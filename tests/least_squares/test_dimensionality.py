@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import ogive
+from ogive.analyses.result import estimate
 from ogive.errors import InputError
 from ogive.numerics.rotation import ROTATIONS, rotate
 
@@ -90,3 +91,19 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(InputError, match=message):
             ogive.dimensionality(frame, items, **options)
+
+
+def test_one_factor_is_tried_again_with_a_lower_limit(monkeypatch):
+    data, fitted = in_booklets(answers(3, 400)), []
+    expected = ogive.dimensionality(data, ITEMS, max_factors=1, method="likelihood")
+
+    def failing_at_first(model, sample, options):
+        fitted.append(model)
+        if len(fitted) == 1:
+            raise ogive.EstimationError("The fit did not converge.")
+        return estimate(model, sample, options)
+
+    monkeypatch.setattr("ogive.analyses.dimensionality.estimate", failing_at_first)
+    found = ogive.dimensionality(data, ITEMS, max_factors=1, method="likelihood")
+    assert fitted[0].constraints != fitted[1].constraints
+    assert found.solutions[0].loadings == pytest.approx(expected.solutions[0].loadings, abs=1e-3)

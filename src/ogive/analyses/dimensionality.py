@@ -270,11 +270,20 @@ class _Study:
         units[: len(outline.continuous)] = [
             np.nanstd(sample.columns[n]) for n in outline.continuous
         ]
-        limited = not self.options.least_squares and not outline.continuous
-        model = exploratory_model(
-            outline, cuts, standardised * units[:, None], STEEPEST * residual if limited else None
-        )
-        return estimate(model, sample, self.options)
+
+        def limited_to(limit: float | None) -> Fit:
+            model = exploratory_model(outline, cuts, standardised * units[:, None], limit)
+            return estimate(model, sample, self.options)
+
+        if self.options.least_squares or outline.continuous:
+            return limited_to(None)
+        try:
+            return limited_to(STEEPEST * residual)
+        except EstimationError:
+            if standardised.shape[1] > 1:
+                raise
+            # A very steep item can stall the climb, and without one factor there is no check.
+            return limited_to(STEEPEST * residual / 2)
 
     def _count_for_pairs(self, suggested: int) -> int:
         """A factor with fewer than three items of its own is a dependent pair in disguise."""
