@@ -86,7 +86,7 @@ def test_bad_input_is_named():
         ("three items", data, ITEMS[:2], {}),
         ("no column 'u10'", data, [*ITEMS, "u10"], {}),
         ("max_factors is 0", data, ITEMS, {"max_factors": 0}),
-        ("no method", data, ITEMS, {"method": "pca"}),
+        ("method cannot be", data, ITEMS, {"method": "pca"}),
         ("Nobody who answered u0, u1, u2, u3", apart, ITEMS, {}),
     ]:
         with pytest.raises(InputError, match=message):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.analyses.arguments import choice, whole_number
+from ogive.analyses.arguments import choice, listed, whole_number
 from ogive.analyses.dimensionality_result import DependentPair, Dimensionality, FactorSolution
 from ogive.analyses.result import Fit, estimate
 from ogive.data.coding import build_sample, category_codes
@@ -75,7 +75,7 @@ def dimensionality(
     max_factors = None if max_factors is None else whole_number(max_factors, "max_factors", 1)
     frame = Frame(data)
     columns = read_items(frame, items, reverse, collapse)[1]
-    levels = {term: frame.levels(term) for term in ([by] if isinstance(by, str) else by or ())}
+    levels = {term: frame.levels(term) for term in listed(by)}
     overall = _check(columns, max_factors, method, seed)
     groups, alerts = {}, list(overall.alerts)
     for term, each in levels.items():

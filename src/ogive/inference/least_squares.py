@@ -25,9 +25,6 @@ from ogive.model.table import Model
 from ogive.numerics import jet
 from ogive.numerics.arrays import FloatArray, IntArray
 
-Listing = tuple[str, tuple[str, ...], FloatArray]
-"""A title, names, and a value for each name or for each two."""
-
 
 class Test(NamedTuple):
     statistic: float
@@ -122,21 +119,6 @@ def residual_z(objective: LeastSquares, theta: FloatArray) -> FloatArray:
     variances = total + ((back @ inside - 2 * shared.T) * back).sum(1)
     errors = np.sqrt(np.where(variances > 1e-7 * total, variances, np.nan))
     return (statistics.values - objective.implied(theta)) / errors
-
-
-def sample_statistics(fit: Estimated) -> list[Listing]:
-    objective, _ = solved(fit)
-    return list(_listings("Sample", objective, objective.statistics.values))
-
-
-def residuals(fit: Estimated) -> list[Listing]:
-    """Sample less model, and the same over its standard error."""
-    objective, theta = solved(fit)
-    left = objective.statistics.values - objective.implied(theta)
-    return [
-        *_listings("Residual", objective, left),
-        *_listings("z of the residual", objective, residual_z(objective, theta)),
-    ]
 
 
 def difference_basis(fit: Estimated) -> DifferenceBasis:
@@ -257,24 +239,7 @@ def covariance_matrix(model: Model, index: Index, values: FloatArray, group: int
     return matrix
 
 
-def _listings(what: str, objective: LeastSquares, values: FloatArray) -> Iterator[Listing]:
-    model, index = objective.system.model, objective.statistics.index
-    labels = np.array(_labels(model, index))
-    pairs = "correlations" if model.categorical else "covariances"
-    pairs += " and covariances" if model.continuous and model.categorical else ""
-    pairs += ", given the covariates" if model.covariates else ""
-    own = (index.kind == THRESHOLD) | ((index.kind == COEFFICIENT) & (index.column == 0))
-    lists = {"thresholds and means": own, "slopes": (index.kind == COEFFICIENT) & ~own}
-    for group, name in enumerate(model.groups):
-        place = f" ({name})" if len(model.groups) > 1 else ""
-        for title, wanted in lists.items():
-            if (chosen := wanted & (index.group == group)).any():
-                yield f"{what} {title}{place}", tuple(labels[chosen].tolist()), values[chosen]
-        matrix = covariance_matrix(model, index, values, group)
-        yield f"{what} {pairs}{place}", model.outcomes, matrix
-
-
-def _labels(model: Model, index: Index) -> list[str]:
+def statistic_labels(model: Model, index: Index) -> list[str]:
     labels = []
     for kind, outcome, column in zip(*(each.tolist() for each in index[1:4]), strict=True):
         name = model.outcomes[outcome]
@@ -289,7 +254,9 @@ def _labels(model: Model, index: Index) -> list[str]:
 
 def _identities(model: Model, index: Index) -> tuple[str, ...]:
     groups = [model.groups[group] for group in index.group]
-    return tuple(f"{g}: {label}" for g, label in zip(groups, _labels(model, index), strict=True))
+    return tuple(
+        f"{g}: {label}" for g, label in zip(groups, statistic_labels(model, index), strict=True)
+    )
 
 
 def _alignment(small: DifferenceBasis, large: DifferenceBasis) -> IntArray:

@@ -100,7 +100,7 @@ def _sample_statistics(fit: Estimated, rows: Estimates) -> Iterator[Block]:
         ]
         yield Table.of(("", "Category", "People", "Proportion"), body, "Categories, unweighted")
     if fit.options.least_squares:
-        from ogive.inference.least_squares import sample_statistics
+        from ogive.inference.least_squares_listings import sample_statistics
 
         yield from (matrix_table(*each) for each in sample_statistics(fit))
     elif names := model.continuous + model.covariates:
@@ -111,7 +111,7 @@ def _sample_statistics(fit: Estimated, rows: Estimates) -> Iterator[Block]:
 def _residuals(fit: Estimated, rows: Estimates) -> Iterator[Block]:
     model = fit.model
     if fit.options.least_squares:
-        from ogive.inference.least_squares import residuals
+        from ogive.inference.least_squares_listings import residuals
 
         yield from (matrix_table(*each) for each in residuals(fit))
         return
