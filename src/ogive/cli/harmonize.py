@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 import ogive
-from ogive.analyses.arguments import choice
 from ogive.cli import words
 from ogive.cli.items import TESTS, Scale, Tests
 from ogive.cli.options import (
@@ -77,8 +76,9 @@ def harmonize(
     shape, procedure = curve.keywords(columns), procedure.lower()
     if (shape or growth or growth_json or plausible_values) and not time:
         raise InputError("A growth curve needs --time, the column of times, as in --time age.")
-    default = "scores" if procedure == "paper" else "items"
-    method = choice(growth or default, ("items", "scores", "all"), "--growth")
+    method = (growth or ("scores" if procedure == "paper" else "items")).lower()
+    if method not in ("items", "scores", "all"):
+        raise InputError(f"--growth is {growth!r}. Choose items, scores or all.")
     if plausible_values and method == "scores":
         raise InputError("Plausible values come from growth in the items. Use --growth items.")
     keywords = keywords_of(columns, tests, scale, answers)
