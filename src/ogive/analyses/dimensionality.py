@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.analyses.arguments import whole_number
+from ogive.analyses.arguments import choice, listed, whole_number
 from ogive.analyses.dimensionality_result import DependentPair, Dimensionality, FactorSolution
 from ogive.analyses.result import Fit, estimate
 from ogive.data.coding import build_sample, category_codes
@@ -70,13 +70,12 @@ def dimensionality(
     from ogive.analyses.irt_data import read_items
     from ogive.data.frame import Frame
 
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose from {listing(METHODS)}.")
+    method = choice(method, METHODS, "method")
     seed = whole_number(seed, "seed", 0)
     max_factors = None if max_factors is None else whole_number(max_factors, "max_factors", 1)
     frame = Frame(data)
     columns = read_items(frame, items, reverse, collapse)[1]
-    levels = {term: frame.levels(term) for term in ([by] if isinstance(by, str) else by or ())}
+    levels = {term: frame.levels(term) for term in listed(by)}
     overall = _check(columns, max_factors, method, seed)
     groups, alerts = {}, list(overall.alerts)
     for term, each in levels.items():
@@ -103,8 +102,7 @@ def explore(
     notes: Iterable[str] = (),
 ) -> Dimensionality:
     """Exploratory factor analysis of a coded sample, for each count of factors."""
-    if rotation not in ROTATIONS:
-        raise InputError(f"There is no rotation {rotation!r}. Choose from {listing(ROTATIONS)}.")
+    rotation = choice(rotation, list(ROTATIONS), "rotation")
     study = _Study(sample, _outline(continuous, categorical, options, link), options, rotation)
     result = study.by_correlations(list(counts))
     if not study.fits:
@@ -272,11 +270,20 @@ class _Study:
         units[: len(outline.continuous)] = [
             np.nanstd(sample.columns[n]) for n in outline.continuous
         ]
-        limited = not self.options.least_squares and not outline.continuous
-        model = exploratory_model(
-            outline, cuts, standardised * units[:, None], STEEPEST * residual if limited else None
-        )
-        return estimate(model, sample, self.options)
+
+        def limited_to(limit: float | None) -> Fit:
+            model = exploratory_model(outline, cuts, standardised * units[:, None], limit)
+            return estimate(model, sample, self.options)
+
+        if self.options.least_squares or outline.continuous:
+            return limited_to(None)
+        try:
+            return limited_to(STEEPEST * residual)
+        except EstimationError:
+            if standardised.shape[1] > 1:
+                raise
+            # A very steep item can stall the climb, and without one factor there is no check.
+            return limited_to(STEEPEST * residual / 2)
 
     def _count_for_pairs(self, suggested: int) -> int:
         """A factor with fewer than three items of its own is a dependent pair in disguise."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from ogive.analyses.base import Result
 from ogive.data.sample import Sample
+from ogive.errors import warn
 from ogive.inference.covariance import likelihood_covariance
 from ogive.inference.effects import odds_ratios
 from ogive.inference.estimated import Estimated
@@ -49,7 +50,7 @@ class Fit(Estimated, Result):
     extra: tuple[Block, ...] = ()
     """More for the end of the summary."""
     recipe: Any = None
-    """Its `sample(fit, data)` codes new data as the fitted data were coded."""
+    """How the fitted data were coded: a `Reading`, or an object with `sample(fit, data)`."""
     inputs: tuple[str, ...] = ()
     frame: Any = None
     """The caller's own table, whose layout simulated data follow."""
@@ -119,16 +120,17 @@ class Fit(Estimated, Result):
         """Factor scores ("eap" or "map") with standard errors, on the caller's index.
 
         They are for the people in the fit, or for new `data` laid out as the fitted data were.
-        `group` names the column of new data that holds the groups.
+        For a model from Mplus text, `group` names another column of them that holds the groups.
         """
         if data is None:
             sample = self.data("Scoring the fitted people")
-        elif self.recipe is not None:
-            sample = self.recipe.sample(self, data)
         else:
-            from ogive.analyses.new_data import sample_by_name
+            from ogive.analyses.checks import far_codes
+            from ogive.analyses.new_data import new_sample
 
-            sample = sample_by_name(self, data, group)
+            sample = new_sample(self, self.recipe, data, group)
+            for alert in far_codes(self.model, sample):
+                warn(alert)
         return data_frame(factor_scores(self, sample, str(method).lower()), sample.index)
 
     def predict(self, **options: Any) -> pd.DataFrame:

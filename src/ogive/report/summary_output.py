@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ogive.data.sample import category_text
+from ogive.data.recoding import label
 from ogive.errors import InputError
 from ogive.inference.estimated import Estimated
 from ogive.inference.estimates import Estimates
@@ -88,7 +88,7 @@ def _sample_statistics(fit: Estimated, rows: Estimates) -> Iterator[Block]:
         body = [
             (
                 name,
-                category_text(category),
+                label(category),
                 round(count),
                 share,
             )
@@ -100,7 +100,7 @@ def _sample_statistics(fit: Estimated, rows: Estimates) -> Iterator[Block]:
         ]
         yield Table.of(("", "Category", "People", "Proportion"), body, "Categories, unweighted")
     if fit.options.least_squares:
-        from ogive.inference.least_squares import sample_statistics
+        from ogive.inference.least_squares_listings import sample_statistics
 
         yield from (matrix_table(*each) for each in sample_statistics(fit))
     elif names := model.continuous + model.covariates:
@@ -111,7 +111,7 @@ def _sample_statistics(fit: Estimated, rows: Estimates) -> Iterator[Block]:
 def _residuals(fit: Estimated, rows: Estimates) -> Iterator[Block]:
     model = fit.model
     if fit.options.least_squares:
-        from ogive.inference.least_squares import residuals
+        from ogive.inference.least_squares_listings import residuals
 
         yield from (matrix_table(*each) for each in residuals(fit))
         return
@@ -135,7 +135,7 @@ def _residuals(fit: Estimated, rows: Estimates) -> Iterator[Block]:
 
 def _proportion_table(fit: Estimated, group: int, where: str) -> Table:
     body = [
-        (name, category_text(category), seen, expected, seen - expected)
+        (name, label(category), seen, expected, seen - expected)
         for name in fit.model.categorical
         for category, seen, expected in zip(
             fit.facts.categories[name], *category_proportions(fit, group, name), strict=True
