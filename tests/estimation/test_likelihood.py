@@ -14,6 +14,7 @@ from ogive.estimation.likelihood import Likelihood
 from ogive.estimation.posterior import posterior, posterior_draws
 from ogive.model.options import Options
 from ogive.numerics import shared_grid
+from ogive.numerics.arrays import identity
 
 CASES = {
     "binary logit": models.growth(),
@@ -234,8 +235,13 @@ def test_map_scores_maximise_the_posterior():
 @pytest.mark.parametrize("missing", [0, 0.4])
 @pytest.mark.parametrize(
     "limits",
-    [{"CHUNK": 1}, {"FEW_CONTRASTS": 0, "FEW_VISITORS": 0}, {"FEW_CONTRASTS": 0}],
-    ids=["summed pairs", "crowded nodes", "scattered visits"],
+    [
+        {"CHUNK": 1},
+        {"FEW_CONTRASTS": 0, "FEW_VISITORS": 0},
+        {"FEW_CONTRASTS": 0},
+        {"CHUNK": 1, "MANY_ROWS": 0},
+    ],
+    ids=["summed pairs", "crowded nodes", "scattered visits", "near nodes only"],
 )
 def test_every_way_to_the_hessian_on_a_grid_agrees(name, missing, limits, monkeypatch):
     model = CASES[name]
@@ -246,3 +252,14 @@ def test_every_way_to_the_hessian_on_a_grid_agrees(name, missing, limits, monkey
         monkeypatch.setattr(shared_grid, limit, value)
     other = likelihood.evaluate(theta, basis, 2).hessian
     np.testing.assert_allclose(other, usual, atol=1e-4 * np.abs(usual).max())
+
+
+def test_derivatives_after_the_metric_are_those_along_the_basis():
+    model = CASES["items"]
+    sample, theta = models.simulate(model, 300), models.truth(model)
+    basis = np.eye(len(theta)) + 0.1 * np.random.default_rng(0).normal(size=(len(theta),) * 2)
+    direct = Likelihood(model, sample, Options()).evaluate(theta, basis, 2)
+    measured = Likelihood(model, sample, Options())
+    measured.metric(theta, identity(len(theta)))
+    for one, other in zip(measured.evaluate(theta, basis, 2), direct, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-8)

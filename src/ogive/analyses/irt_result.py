@@ -151,7 +151,7 @@ class Calibration(Result):
             se = np.sqrt(np.maximum(spread + b**2 * self._covariance(slopes, slopes), 0)) / abs(a)
             name = "b" if most == 1 else f"b{k + 1}"
             columns |= {name: b, f"{name}_se": np.where(se > 0, se, np.nan)}
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, copy=False)
 
     @property
     def groups(self) -> pd.DataFrame:

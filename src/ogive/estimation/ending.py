@@ -7,7 +7,7 @@ import numpy as np
 from ogive.errors import EstimationError, listing
 from ogive.estimation.likelihood import Likelihood
 from ogive.estimation.objective import Solution
-from ogive.estimation.optimiser import Climb, Outcome
+from ogive.estimation.optimiser import Climb, Outcome, at_least
 from ogive.estimation.steps import Step, face
 from ogive.numerics.arrays import FloatArray
 
@@ -114,7 +114,7 @@ class Ending:
 
         Along a curved ridge the Hessian is only nearly zero, but every score is exactly so.
         """
-        if self.climb.scoring is None:
+        if self.climb.scoring is None or at_least(self.climb.scoring, 1e-4 * self.metric):
             return whitener[:, :0]
         sizes, axes = np.linalg.eigh(whitener.T @ self.climb.scoring @ whitener)
         if not (level := whitener @ axes[:, sizes < 1e-4]).size:

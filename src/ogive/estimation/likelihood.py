@@ -18,7 +18,7 @@ from ogive.model.options import Options
 from ogive.model.system import LinearSystem
 from ogive.model.table import Model
 from ogive.numerics import jet
-from ogive.numerics.arrays import FloatArray
+from ogive.numerics.arrays import FloatArray, identity
 from ogive.numerics.jet import Jet, Value
 from ogive.numerics.threads import map_chunks, serial_blas
 
@@ -89,7 +89,8 @@ class Likelihood:
         return names.union(self.system.model.categorical)
 
     def evaluate(self, theta: FloatArray, basis: FloatArray, order: int) -> Evaluation:
-        point = self._variable(theta, basis) if order else theta
+        turn = order > 1 and self._just_measured(theta, basis)
+        point = self._variable(theta, identity(len(theta)) if turn else basis) if order else theta
         if order > 1 and self._stage == "final" and self._staged:
             rough = self._total(point, 2, rough=True)
             first = self._first if self._first and self._first[0] is point else None
@@ -98,9 +99,12 @@ class Likelihood:
         else:
             total = self._total(point, order)
             self._first = (point, total) if order else self._first
-        zeros = np.zeros((basis.shape[1],) * 2)
-        squares = (zeros + x if np.ndim(x) else zeros for x in (total.hessian, total.scoring))
-        return Evaluation(total.value, zeros.diagonal() + total.gradient, *squares)
+        zeros = np.zeros((len(theta) if turn else basis.shape[1],) * 2)
+        gradient = zeros.diagonal() + total.gradient
+        squares = [zeros + x if np.ndim(x) else zeros for x in (total.hessian, total.scoring)]
+        if turn:
+            gradient, squares = gradient @ basis, [basis.T @ each @ basis for each in squares]
+        return Evaluation(total.value, gradient, *squares)
 
     def metric(self, theta: FloatArray, basis: FloatArray) -> FloatArray:
         point = self._variable(theta, basis)
@@ -140,6 +144,14 @@ class Likelihood:
         if latest is None or latest.tangent is not basis or not np.array_equal(latest.value, theta):
             latest = self._latest = jet.variable(theta.copy(), basis)
         return latest
+
+    def _just_measured(self, theta: FloatArray, basis: FloatArray) -> bool:
+        """Whether the latest jet, along the parameters' own axes, can serve for this basis."""
+        latest = self._latest
+        if latest is None or latest.tangent is not identity(len(theta)) or not basis.size:
+            return False
+        lengths = np.linalg.norm(basis, axis=0)
+        return np.array_equal(latest.value, theta) and lengths.max() < 30 * lengths.min()
 
     def _by_person(self, theta: Value, order: int) -> FloatArray:
         self._use_everyone()

@@ -19,16 +19,20 @@ from ogive.estimation.steps import (
     restore,
     restriction_curvature,
 )
-from ogive.numerics.arrays import FloatArray
+from ogive.numerics.arrays import FloatArray, identity
 
 CONVERGED = 1e-6
 """The gain left to a Newton step at a solution: it is then 0.001 standard errors long."""
 EXACT = 1e-10
 """The same for an objective with no integral."""
 CLOSE = 2e-3
-"""The same when evaluations are costly. The step is still taken, which leaves far less."""
+"""The same for a step within `NEAR`. The step is still taken, which leaves far less."""
+CLOSE_EACH = 3e-7
+"""And for each person, unless evaluations are costly: a small sample's Hessian changes fast."""
 NEAR = 0.002
 """Within this `_reach`, a Hessian is as good as the point's own."""
+GOOD_START = 0.1
+"""A first step within this `_reach` changes the Hessian so little that it serves for the second."""
 MOST_ITERATIONS = 250
 SINGULAR = 1e-13
 
@@ -40,7 +44,7 @@ def whitened_basis(objective: Objective, theta: FloatArray, people: float) -> Fl
 
     Directions that change nothing get the length of a typical one.
     """
-    basis = np.eye(len(theta))
+    basis = identity(len(theta))
     for _ in range(2):  # a second pass recovers what rounding hid in the first
         metric = objective.metric(theta, basis) / people
         scale = np.sqrt(np.abs(metric.diagonal()))
@@ -166,7 +170,7 @@ class Climb:
                 return step
         normals = None if self.step is None else self.step.normals
         scoring = self.here.scoring if self._far and normals is None else None
-        if scoring is not None and not _at_least(curvature, 0.25 * scoring):
+        if scoring is not None and not at_least(curvature, 0.25 * scoring):
             curvature = scoring
         elif self._trend is not None and normals is None:
             curvature = self._looking_ahead(curvature, self._trend)
@@ -178,13 +182,13 @@ class Climb:
 
         A likelihood flattens as variances grow, so plain Newton steps keep falling short.
         """
-        curved = _at_least(curvature, 1e-6 * np.eye(len(trend)))
+        curved = at_least(curvature, 1e-6 * np.eye(len(trend)))
         if curved and not self.restrictions.system.parameters.equalities:
             ahead = np.linalg.solve(curvature, self.here.gradient)
             along = (ahead @ curvature @ self.drift) / (self.drift @ curvature @ self.drift)
             for share in (0.5, 0.25):
                 expected = curvature + share * np.clip(along, -1, 1) * trend
-                if _at_least(expected, 0.5 * curvature):
+                if at_least(expected, 0.5 * curvature):
                     return expected
         return curvature
 
@@ -226,13 +230,16 @@ class Climb:
         if self.objective.noise > 0.01:  # quasi-Monte Carlo, whose gradient is as noisy
             return step.gain < self.objective.noise / 10
         short = self._reach(step.direction) < NEAR
-        return bool(step.gain < CONVERGED or (short and step.gain < (CLOSE if costly else 1e-4)))
+        close = CLOSE if costly else min(CLOSE, CLOSE_EACH * self.objective.people)
+        return bool(step.gain < CONVERGED or (short and step.gain < close))
 
     def _order(self, step: Step, fast: bool) -> int:
         """A costly Hessian is kept for as long as the steps it gives shrink fast."""
+        length = self._reach(step.direction)
+        if not self.iterations and self.objective.noise and 10 * NEAR < length < GOOD_START:
+            return 1
         if not self.objective.costly_hessian or not fast or self._far:
             return 2
-        length = self._reach(step.direction)
         # A last point needs a Hessian from nearby in any case.
         ending = length < 10 * NEAR and not self.objective.provisional
         return 2 if ending and self.staleness + length > NEAR else 1
@@ -290,7 +297,7 @@ class Climb:
         self.theta, self.here, self.drift = theta, found, direction
 
 
-def _at_least(one: FloatArray, other: FloatArray) -> bool:
+def at_least(one: FloatArray, other: FloatArray) -> bool:
     """Whether the difference of two symmetric matrices is positive definite."""
     try:
         np.linalg.cholesky(one - other)

@@ -15,7 +15,7 @@ from ogive.numerics import jet
 from ogive.numerics.arrays import FloatArray
 from ogive.numerics.integral import Integral, Terms
 from ogive.numerics.jet import Jet, Value, gram, left_product
-from ogive.numerics.threads import slices
+from ogive.numerics.threads import map_chunks, slices
 
 COARSE_DEPTH = 5.0
 STEEP = 5.0
@@ -109,10 +109,13 @@ def through_terms(
         return result
     seeds = zip(terms, integral.gradient, strict=True)
     result.gradient, hessian = jet.pull_back(theta, seeds, order > 1)  # type: ignore[arg-type]
-    if integral.hessian is not None and integral.scores is not None:
-        for rows in slices(len(weights), 2000):
-            scaled = integral.scores[rows] * np.sqrt(weights[rows])[:, None]
-            result.scoring += scaled.T @ scaled
+    if integral.hessian is not None and (scores := integral.scores) is not None:
+
+        def square(rows: slice) -> FloatArray:
+            scaled = scores[rows] * np.sqrt(weights[rows])[:, None]
+            return scaled.T @ scaled
+
+        result.scoring = sum(map_chunks(square, slices(len(weights), 2000)))
         result.hessian = hessian + integral.hessian - result.scoring
     return result
 

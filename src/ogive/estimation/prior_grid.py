@@ -81,7 +81,10 @@ class PriorGrid:
     ) -> bool:
         """Deepen until a finer grid agrees. False if no affordable grid does."""
         least = max(self.grade.least, self.setting.least_nodes * final)
-        grade = Grade(max(self.grade.depth, COARSE_DEPTH + 1 + 2 * final), least)
+        depth = max(self.grade.depth, COARSE_DEPTH + 1 + 2 * final)
+        if self.setting.structure.dimensions == 1:  # spare nodes cost less than a failed check
+            depth = max(depth, round(np.log(weights.sum() / tolerance) - 2.4))
+        grade = Grade(depth, least)
         if self.rough == self.grade and self.error > tolerance:
             grade = max(grade, self._deeper(self.grade, tolerance)._replace(least=least))
         while affordable(grade) and grade.depth < DEEPEST:

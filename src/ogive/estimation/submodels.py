@@ -19,6 +19,9 @@ LAST_GAIN = 0.02
 """A step predicted to gain less than this is taken on trust."""
 MOST_STEPS = 60
 STEPS_PER_HESSIAN = 15
+PEOPLE_EACH = 15
+"""With this many people for each parameter, the squared scores estimate the information well. Their
+average with the Hessian then guides long steps better than either."""
 
 
 class Submodel(NamedTuple):
@@ -59,6 +62,8 @@ class Submodels:
             found = self._evaluate(theta, 2)
         if found is None:
             raise EstimationError("The likelihood cannot be computed at the estimates.")
+        if found.scoring is not None and self.objective.people > PEOPLE_EACH * len(theta):
+            found = found._replace(hessian=(found.hessian - found.scoring) / 2)
         self._centre, self._there = theta, found
         self._restrictions = Restrictions(self.objective.system, theta, None)
 

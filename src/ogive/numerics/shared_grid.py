@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ogive.numerics.answers import Answers
-from ogive.numerics.arrays import FloatArray, IntArray
+from ogive.numerics.arrays import BoolArray, FloatArray, IntArray
 from ogive.numerics.integral import Integral, Terms, normalise
 from ogive.numerics.jet import gram
 from ogive.numerics.quadrature import Rule
@@ -21,16 +21,18 @@ from ogive.numerics.threads import map_chunks, slices
 
 CHUNK = 200_000
 """Rows times nodes, or rows times categories, handled at once."""
+MANY_ROWS = 10_000
+"""Among so many, neighbours are alike, and most nodes are far from all the rows of a chunk."""
 FEW_CONTRASTS = 80
 MOST_PAIRS = 2_000_000
 """Pairs of contrasts times nodes, up to which their counts are summed over chunks."""
 FEW_VISITORS = 60
 """With more people likely to be at a node, they share the work on its slopes."""
-NEGLIGIBLE = 1e-7
+NEGLIGIBLE = {np.float64: 1e-7, np.float32: 5e-6}
 """The posterior weight below which a node is left out of a row's second derivatives."""
 
 _Visits = tuple[np.ndarray, np.ndarray, FloatArray]
-"""Rows, nodes that they may be at, and how many people are expected there."""
+"""Rows, nodes that they may be at, and the root of how many people are expected there."""
 
 
 def integrate_shared(
@@ -44,17 +46,17 @@ def integrate_shared(
 ) -> Integral:
     """Tangents are needed for scores and for order 2. `regular` is as for `Grid`."""
     grid = Grid(link, answers, terms, rule, order, tangents, regular)
+    count, directions = len(answers.weights), tangents.tops.shape[-1] if tangents else 0
+    logs, sums = np.empty(count), Sums()
+    scores = np.empty((count, directions), grid.precision if order > 1 else float)
 
-    def integrate(rows: slice) -> tuple[FloatArray, FloatArray | float, Sums]:
-        logs, posterior = grid.weigh(rows)
-        return logs, *grid.expect(rows, posterior)
+    def integrate(rows: slice) -> Sums:
+        logs[rows], posterior = grid.weigh(rows)
+        scores[rows], share = grid.expect(rows, posterior)
+        return share
 
-    rows = len(answers.weights)
-    chunks, sums = slices(rows, grid.most_rows), Sums()
-    logs, scores = np.empty(rows), np.empty((rows, tangents.tops.shape[-1] if tangents else 0))
-    for chunk, part in zip(chunks, map_chunks(integrate, chunks), strict=True):
-        logs[chunk], scores[chunk], part_sums = part
-        sums.add(part_sums)
+    for share in map_chunks(integrate, slices(count, grid.most_rows)):
+        sums.add(share)
     if not order:
         return Integral(logs)
     gradient, hessian = grid.derivatives(sums)
@@ -133,28 +135,36 @@ class Grid:
         # NumPy is quick along the longer axis only.
         tall = len(design) > len(self.nodes)
         posterior = (self.log_table.T @ design.T).T if tall else design @ self.log_table
-        return normalise(posterior) - offset, posterior
+        if len(self.answers.weights) < MANY_ROWS:
+            return normalise(posterior) - offset, posterior
+        posterior -= (peak := posterior.max(1))[:, None]
+        span = _span(posterior.max(0) > -36)
+        posterior[:, : span.start] = posterior[:, span.stop :] = 0
+        return normalise(posterior[:, span]) + peak - offset, posterior
 
     def expect(self, rows: slice, posterior: FloatArray) -> tuple[FloatArray | float, Sums]:
         """These rows' scores, and their share of the sums."""
         if not self.order:
             return 0.0, Sums()
         weights, covariates = self.answers.weights[rows], self.answers.covariates[rows]
-        mass = posterior * weights[:, None]
-        sums = Sums(self.answers.design(rows).T @ mass)
+        mass, span = posterior * weights[:, None], slice(0, len(self.nodes))
+        if self.tangents or len(self.answers.weights) >= MANY_ROWS:
+            span = _span(np.abs(posterior).max(0) > 1e-13)
+        sums = Sums(np.zeros((self.answers.contrasts.shape[1], len(self.nodes))))
+        sums.counts[:, span] = self.answers.design(rows).T @ mass[:, span]
         if self.shifts is not None:
             centres = self._centres(rows)
             offsets = posterior @ self.nodes - centres
             sums.by_shifts = (offsets.T * weights) @ covariates
         if self.tangents is None:
             return 0.0, sums
-        used = np.flatnonzero(posterior.max(0) > 1e-13)
-        span = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
         chosen = self.answers.chosen[rows].astype(self.precision if self.order > 1 else float)
         if self.order > 1 and self._by_node:
-            people, nodes = np.nonzero(posterior[:, span] > NEGLIGIBLE)
+            people, nodes = np.nonzero(posterior[:, span] > NEGLIGIBLE[self.precision])
             nodes += span.start
-            sums.visits.append((people + rows.start, nodes.astype(np.int32), mass[people, nodes]))
+            compact = nodes.astype(np.min_scalar_type(len(self.nodes)))  # and quicker to sort
+            roots = np.sqrt(mass[people, nodes], dtype=self.precision)
+            sums.visits.append(((people + rows.start).astype(np.int32), compact, roots))
         elif self.order > 1:
             both = self.answers.both(rows, self.precision).T
             across = mass.T.astype(self.precision, copy=False)
@@ -194,9 +204,9 @@ class Grid:
         """As `_square_by_item`, for long scales, where each person's posterior covers few nodes."""
         if not visits:
             return 0.0
-        rows, nodes, mass = map(np.concatenate, zip(*visits, strict=True))
+        rows, nodes, roots = map(np.concatenate, zip(*visits, strict=True))
         order = np.argsort(nodes, kind="stable")
-        rows, nodes, roots = rows[order], nodes[order], np.sqrt(mass[order], dtype=self.precision)
+        rows, nodes, roots = rows[order], nodes[order], roots[order]
         edges = np.searchsorted(nodes, np.arange(len(self.nodes) + 1))
         chosen, contrasts = self.answers.chosen, self.answers.contrasts
         crowded = np.diff(edges) > FEW_VISITORS
@@ -265,6 +275,10 @@ class Grid:
             other = self.table.scores(chosen, tilted, span) + 0.5 * (spread[:, None] @ moves)[:, 0]
             half += (moves[:, axis].T * weights) @ other
         return half + half.T
+
+
+def _span(used: BoolArray) -> slice:
+    return slice(used.argmax(), len(used) - used[::-1].argmax())
 
 
 def _square(rows: np.ndarray) -> np.ndarray:
