@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from replications import arguments, replicate
+from replications import study
 from simulate import columns, one_sided_dif
 
 import ogive
@@ -31,8 +31,8 @@ CONDITIONS = {
 }
 
 
-def one_sample(number, seed):
-    data, has_dif = list(CONDITIONS.values())[number](np.random.default_rng([number, seed]))
+def one_sample(condition, rng):
+    data, has_dif = CONDITIONS[condition](rng)
     tables = {"auto": ogive.dif(data, ITEMS, "group").table}
     tables["all-others"] = ogive.dif(data, ITEMS, "group", anchors="all-others").table
     least = tables["all-others"].nsmallest(4, "g2")["item"]
@@ -41,16 +41,11 @@ def one_sample(number, seed):
 
 
 def main():
-    options, rows = arguments("dif-rates", __doc__), []
-    for number, condition in enumerate(CONDITIONS):
-        results = replicate(
-            lambda seed, number=number: one_sample(number, seed),
-            options.samples,
-            options.cache / str(number),
-        )
-        truth = np.array([each.pop("truth") for each in results])
-        for method in results[0]:
-            flagged = np.array([each[method] for each in results])
+    rows = []
+    for condition, results in study("dif-rates", __doc__, one_sample, CONDITIONS):
+        truth = results.pop("truth") > 0
+        for method, flags in results.items():
+            flagged = flags > 0
             power = flagged[truth].mean() if truth.any() else np.nan
             shares = flagged[~truth].mean(), power, (flagged & ~truth).any(1).mean()
             rows.append((condition, method, *(100 * share for share in shares)))

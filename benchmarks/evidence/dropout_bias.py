@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from replications import arguments, replicate
+from replications import study
 
 import ogive
 
@@ -13,35 +13,27 @@ LEAVING = {"unrelated": [0.14, 0.14, 0.14, 0.14], "after high answers": [0.05, 0
 """The chance of leaving for good after giving each answer."""
 
 
-def slopes(seed):
-    rng = np.random.default_rng(seed)
+def slopes(dropout, rng):
     i, s = rng.multivariate_normal(MEANS, COVARIANCE, PEOPLE).T
     latent = i[:, None] + np.outer(s, TIMES) + rng.normal(size=(PEOPLE, len(TIMES)))
-    answers, luck = np.digitize(latent, CUTS), rng.random(latent.shape)
-    found = []
-    for dropout, chances in LEAVING.items():
-        leaves = luck < np.array(chances)[answers]
-        gone = leaves.cumsum(1) - leaves > 0
-        data = pd.DataFrame(np.where(gone, np.nan, answers), columns=WAVES)
-        for estimator in ("ML", "WLSMV"):
-            fit = ogive.growth(data, WAVES, times=TIMES, link="probit", estimator=estimator)
-            row = fit.parameters.query("lhs == 's' and op == '~1'").iloc[0]
-            found.append(
-                {
-                    "dropout": dropout,
-                    "estimator": estimator,
-                    "lost by the last wave": gone[:, -1].mean(),
-                    "mean slope": row.estimate,
-                    "95% coverage": float(abs(row.estimate - MEANS[1]) < 1.96 * row.se),
-                }
-            )
+    answers = np.digitize(latent, CUTS)
+    leaves = rng.random(latent.shape) < np.array(LEAVING[dropout])[answers]
+    gone = leaves.cumsum(1) - leaves > 0
+    data, found = pd.DataFrame(np.where(gone, np.nan, answers), columns=WAVES), {}
+    for estimator in ("ML", "WLSMV"):
+        fit = ogive.growth(data, WAVES, times=TIMES, link="probit", estimator=estimator)
+        row = fit.parameters.query("lhs == 's' and op == '~1'").iloc[0]
+        covered = abs(row.estimate - MEANS[1]) < 1.96 * row.se
+        found[estimator] = np.array([gone[:, -1].mean(), row.estimate, covered])
     return found
 
 
 if __name__ == "__main__":
-    options = arguments("dropout-bias", __doc__)
-    runs = replicate(slopes, options.samples, options.cache)
-    table = pd.DataFrame([row for run in runs for row in run])
-    cells = table.groupby(["dropout", "estimator"], sort=False)
-    print(f"True mean slope {MEANS[1]}; {len(runs)} samples of {PEOPLE} people")
-    print(cells.mean().assign(error=cells["mean slope"].sem()).round(3).to_string())
+    rows = [
+        (dropout, estimator, *values.mean(0), values[:, 1].std(ddof=1) / len(values) ** 0.5)
+        for dropout, results in study("dropout-bias", __doc__, slopes, LEAVING)
+        for estimator, values in results.items()
+    ]
+    names = ["dropout", "estimator", "lost by the last wave", "mean slope", "coverage", "error"]
+    print(f"True mean slope {MEANS[1]}; samples of {PEOPLE} people")
+    print(pd.DataFrame(rows, columns=names).round(3).to_string(index=False))

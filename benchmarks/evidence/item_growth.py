@@ -6,11 +6,10 @@ the item-level model holds constant.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from replications import arguments, replicate
+import replications
 from simulate import cross_study
 
 # isort: split
@@ -84,26 +83,23 @@ def unit(calibration):
     return sum(calibration.values[a] for a in true) / sum(map(np.mean, true.values()))
 
 
-def one_sample(pattern, seed):
-    data = cross_study(np.random.default_rng([5, seed]), 1026).drop(columns="true_theta")
-    try:
-        study = PATTERNS[pattern](data, seed)
-        fits = study.growth("all", **CROSS_STUDY).fits
-    except ogive.EstimationError:
-        return {}
+def one_sample(pattern, rng):
+    data = cross_study(rng, 1026).drop(columns="true_theta")
+    study = PATTERNS[pattern](data, int(rng.integers(2**31)))
+    fits = study.growth("all", **CROSS_STUDY).fits
     results = {}
     for method, fit in fits.items():
         rows = fit.parameters
         rows.index = (rows["lhs"] + " " + rows["op"] + " " + rows["rhs"]).str.strip()
         scaled = rows.loc[list(TRUTH), ["estimate", "se"]] * unit(study.calibration)
-        results[f"{pattern}, {method}"] = scaled.to_numpy().tolist()
+        results[method] = scaled.to_numpy().ravel()
     return results
 
 
-def report(results):
+def report(pattern, results):
     truth = np.array(list(TRUTH.values()))
-    for analysis in dict.fromkeys(name for each in results for name in each):
-        estimate, se = np.array([each[analysis] for each in results if analysis in each]).T
+    for method, values in results.items():
+        estimate, se = values.reshape(len(values), -1, 2).T
         bias = estimate.mean(1) - truth
         columns = {
             "true": truth,
@@ -113,12 +109,11 @@ def report(results):
             "coverage %": 100 * (abs(estimate - truth[:, None]) < 1.96 * se).mean(1),
         }
         table = pd.DataFrame(columns, index=list(TRUTH))
-        print(f"\n{analysis}: {estimate.shape[1]} of {len(results)} samples fitted")
+        print(f"\n{pattern}, {method}: {len(values)} samples")
         print(table.round(4).to_string(na_rep=""))
         print(f"mean coverage {table['coverage %'].mean():.1f}%")
 
 
 if __name__ == "__main__":
-    options = arguments("item-growth", __doc__)
-    for name in PATTERNS:
-        report(replicate(partial(one_sample, name), options.samples, options.cache / name))
+    for found in replications.study("item-growth", __doc__, one_sample, PATTERNS):
+        report(*found)
