@@ -123,7 +123,9 @@ class Climb:
                 noise / 2 if noise >= 0.5 else min(noise / 5, 0.02), CLOSE
             ):
                 return "converged"
-            if self._is_last(step):
+            if self.is_last(step):
+                if noise and self._touched - step.contacts.keys() and self._leave_bound():
+                    continue
                 if self.staleness < NEAR:
                     return "converged"
                 if not self.settle():
@@ -158,6 +160,27 @@ class Climb:
         """The negative Hessian of the Lagrangian."""
         bending = restriction_curvature(self.restrictions, self.theta, self.basis, self.step)
         return bending - (self.here.hessian + self.here.hessian.T) / 2
+
+    def _leave_bound(self) -> bool:
+        """Move a little way inside, for a maximum that is barely so.
+
+        On a bound, the curvature across it magnifies the integral's error beyond all use.
+        """
+        self._touched = set()
+        if self.scoring is None:
+            return False
+        gradient = self.here.gradient
+        step = newton_step(self.restrictions, self.theta, self.basis, gradient, self.scoring)
+        if step is None or not step.gain > 0:
+            return False
+        direction = step.direction * max(1.0, (CLOSE / 4 / step.gain) ** 0.5)
+        trial = restore(self.restrictions, self.theta + self.basis @ direction, self.basis)
+        found = None if trial is None else self.evaluate(trial, 2)
+        if trial is None or found is None or found.value < self.here.value - CLOSE:
+            return False
+        self._move(trial, found, direction, 2)
+        self._trend = None
+        return True
 
     def _propose(self) -> Step | None:
         self._curvature = curvature = self.information()
@@ -222,7 +245,7 @@ class Climb:
         """The largest change of a parameter, as a share of the most that a unit step makes."""
         return float(np.abs(self._per_parameter @ direction).max())
 
-    def _is_last(self, step: Step) -> bool:
+    def is_last(self, step: Step) -> bool:
         """Whether the step is so short that it can be taken without looking."""
         costly = self.objective.costly_hessian
         if not self.objective.noise and not costly:

@@ -166,6 +166,8 @@ def _climb_and_refine(climb: Climb) -> Outcome:
         if outcome in ("runaway", "exhausted"):
             return outcome
         if not objective.refine(climb.theta) and not provisional:
+            if outcome == "converged" and climb.step and not climb.is_last(climb.step):
+                continue  # the check showed that the rule is finer than was assumed
             return outcome
         if rough:  # a Hessian from a rough rule may guide the next steps, but no more
             climb.staleness = np.inf
