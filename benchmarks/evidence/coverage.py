@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Bias, coverage and the size of deviance tests for the categorical growth paper's models.
 
-The true values are the paper's estimates, N is 451, and 3% drop out before each later wave.
+The true values are the paper's estimates, and 3% drop out before each later wave.
 A killed run resumes from the files in --cache. The exit status is 1 if a fit failed.
 """
 
@@ -21,7 +21,7 @@ from ogive.analyses.result import estimate
 from ogive.analyses.simulate_population import Population
 from ogive.analyses.simulate_request import population
 
-PEOPLE, DROPOUT = 451, 0.03
+DROPOUT = 0.03
 
 
 def curve(i, s, y, means, variances, cuts=()):
@@ -90,21 +90,22 @@ class ColdTrial(Trial):
 class DevianceTest:
     null: Population
     larger: Population
+    n: int
 
     def __call__(self, rng):
-        sample, options = self.null.draw(rng, PEOPLE), self.null.options
+        sample, options = self.null.draw(rng, self.n), self.null.options
         fits = (estimate(unstated(x.model), sample, options) for x in (self.null, self.larger))
         test = ogive.compare(*fits)
         return {"p": [test.p, test.p_plain]}
 
 
 def run(label, task, given):
-    checkpoint = given.cache / f"{label.replace(' ', '_')}.jsonl"
+    checkpoint = given.cache / f"{label} {given.people} {given.seed}.jsonl".replace(" ", "_")
     running = {"seed": given.seed, "workers": given.workers, "checkpoint": checkpoint}
     (runs,) = replicate([task], given.samples, running)
     for number, reason in runs.failed.items():
         known = task.population if isinstance(task, Trial) else task.null
-        sample = known.draw(generator(given.seed, 0, number), PEOPLE)
+        sample = known.draw(generator(given.seed, 0, number), given.people)
         path = checkpoint.with_suffix(f".failed{number}.csv")
         names = [*known.model.outcomes, *known.model.covariates]
         pd.DataFrame(sample.matrix(names), columns=names).to_csv(path, index=False)
@@ -113,7 +114,7 @@ def run(label, task, given):
 
 
 def coverage(name, given):
-    trial = ColdTrial(truth(name), PEOPLE)
+    trial = ColdTrial(truth(name), given.people)
     runs = run(name, trial, given)
     found, true = runs.values, trial.truth()
     table = pd.DataFrame(summarise(found, true), index=list(trial.parameters()))
@@ -129,7 +130,7 @@ def coverage(name, given):
 
 
 def size(name, hypothesis, given):
-    task = DevianceTest(truth(name, HYPOTHESES[name, hypothesis]), truth(name))
+    task = DevianceTest(truth(name, HYPOTHESES[name, hypothesis]), truth(name), given.people)
     runs = run(f"{name} {hypothesis}", task, given)
     default, plain = (runs.values["p"] < 0.05).mean(0)
     print(
@@ -144,6 +145,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--people", type=int, default=451)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int)
     cache = Path(tempfile.gettempdir()) / "ogive-coverage"
