@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.analyses.dif_contrast import Contrast, Nesting, inherited
-from ogive.analyses.irt_fitting import Fitted, Fitter, free_labels
+from ogive.analyses.irt_fitting import Fitted, Fitter
 from ogive.errors import EstimationError
-from ogive.estimation.likelihood import Likelihood
-from ogive.estimation.submodels import LAST_GAIN, Peak, Submodel, Submodels
+from ogive.estimation.submodels import LAST_GAIN, Peak, Submodel
 from ogive.model.items import Item
 
 Names = frozenset[str]
@@ -29,12 +28,7 @@ class Models:
         widest = {item.name: contrast.widest(item) for item in self.testable}
         items = (each for item in base.scale.items for each in widest.get(item.name, [item]))
         scale = replace(base.scale, items=tuple(items))
-        likelihood = Likelihood(*fitter.build(scale, {}), fitter.options)
-        self._labels = free_labels(likelihood.system.parameters)
-        limits = scale.slope_limits(fitter.max_slope)
-        variances = np.isin(self._labels, [group.variance for group in scale.groups])
-        upper = np.array([limits.get(label, np.inf) for label in self._labels])
-        self._family = Submodels(likelihood, np.where(variances, 1e-6, -upper), upper)
+        self._family, self._labels = fitter.family(scale)
         self._family.centre_on(self._submodel(NONE, NONE, base)[1].start)
         self._fits[NONE, NONE] = base._replace(loglik=self._family.central_value)
 

@@ -133,7 +133,10 @@ def _check(
     alerts = []
     if left := [name for name in columns if name not in sample.columns]:
         who = f"fewer than {FEWEST_ANSWERS} people" if method == "likelihood" else "nobody"
-        alerts.append(f"Left out, as {who} gave any but the usual answer: {listing(left, 30)}.")
+        alerts.append(
+            f"Left out of the dimensionality check, as {who} gave any but the usual answer: "
+            f"{listing(left, 30)}."
+        )
     return replace(result, alerts=(*alerts, *result.alerts), notes=(*notes, *result.notes))
 
 

@@ -11,6 +11,8 @@ from ogive.analyses.irt_data import Responses
 from ogive.analyses.result import Fit, estimate
 from ogive.data.sample import Sample
 from ogive.errors import EstimationError, InputError, listing
+from ogive.estimation.likelihood import Likelihood
+from ogive.estimation.submodels import Submodel, Submodels
 from ogive.model.items import (
     ANY,
     Scale,
@@ -106,6 +108,17 @@ class Fitter(ABC):
                 vague |= 2 * len(lowered) > len({item.source for item in scale.items})
                 scale = replace(scale, limits={**scale.limits, **lowered})
 
+    def family(self, scale: Scale) -> tuple[Submodels, list[str]]:
+        """The models nested in this one, and the labels of its parameters."""
+        likelihood = Likelihood(*self.build(scale, {}), self.options)
+        labels, limits = (
+            free_labels(likelihood.system.parameters),
+            scale.slope_limits(self.max_slope),
+        )
+        variances = np.isin(labels, [group.variance for group in scale.groups])
+        upper = np.array([limits.get(label, np.inf) for label in labels])
+        return Submodels(likelihood, np.where(variances, 1e-6, -upper), upper), labels
+
     def capped(self, scale: Scale, values: Values) -> tuple[str, ...]:
         limits = scale.slope_limits(self.max_slope)
         return tuple(a for a, limit in limits.items() if abs(values[a]) > limit * (1 - 1e-6))
@@ -180,7 +193,23 @@ class Calibrator(Fitter):
         known = {label: plain.values[label] for item in scale.items for label in item.labels}
         values, first = self.fit(replace(scale, fixed=known))[0].values, scale.groups[0]
         start = plain._replace(scale=replace(scale, limits=plain.scale.limits), values=values)
-        return self._moved(start, values[first.mean], np.sqrt(values[first.variance]) or 1.0)
+        start = self._moved(start, values[first.mean], np.sqrt(values[first.variance]) or 1.0)
+        return self._nearer(start)
+
+    def _nearer(self, start: Fitted) -> Fitted:
+        """Among many very steep items, the full optimiser's steps would be short and dear."""
+        family, labels = self.family(start.scale)
+        if not start.values.keys() >= set(labels):
+            return start
+        theta = np.clip([start.values[label] for label in labels], family.lower, family.upper)
+        try:
+            family.centre_on(theta)
+            peak = family.maximise(Submodel(np.arange(len(theta)), theta))
+        except EstimationError:
+            return start
+        return start._replace(
+            values=start.values | dict(zip(labels, peak.theta.tolist(), strict=True))
+        )
 
     def _moved(self, fitted: Fitted, origin: float, unit: float) -> Fitted:
         """The same model on another metric. Limits move with it once a slope has reached one."""

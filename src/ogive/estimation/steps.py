@@ -68,7 +68,9 @@ def newton_step(
     ahead = None if restrictions.empty else restrictions.at(theta + basis @ step.direction)
     if ahead is not None and (not ahead.finite or ahead.violated()):
         state = state or restrictions.at(jet.variable(theta, basis))
-        force = _keep_in_cones(state, step, inverse, float(pull @ inverse @ pull) / 2)
+        # Stopping short suits variances. It would push a parameter off a limit that it needs.
+        spare = 0.0 if restrictions.system.parameters.inequalities else pull @ inverse @ pull / 2
+        force = _keep_in_cones(state, step, inverse, float(spare))
         if force is None:
             return None
         # The model's gain, written so that it holds for a convexified curvature too.

@@ -17,7 +17,7 @@ from ogive.numerics.threads import serial_blas
 
 LAST_GAIN = 0.02
 """A step predicted to gain less than this is taken on trust."""
-MOST_STEPS = 60
+MOST_STEPS = 100
 STEPS_PER_HESSIAN = 15
 PEOPLE_EACH = 15
 """With this many people for each parameter, the squared scores estimate the information well. Their
@@ -83,6 +83,7 @@ class Submodels:
     def _climb(self, space: "_Space", near: Peak | None) -> Peak:
         lower, upper = self.lower[space.first], self.upper[space.first]
         x, here, hessian = self._begin(space, near)
+        damping = 0.0  # shortens steps most along flat directions, as steep items have
         for count in range(1, MOST_STEPS):
             if here is None:
                 break
@@ -96,13 +97,17 @@ class Submodels:
                 value = here.value + max(float(gradient @ (last - x)) / 2, 0.0)
                 return Peak(space.at(last), value, space.at(x), here.gradient)
             before, here = here, None
-            for shrinking in range(12):
-                trial = np.clip(x + 0.3**shrinking * step, lower, upper)
+            for _ in range(12):
+                if damping:
+                    step = _newton_step(gradient, hessian - damping * np.eye(len(x)), held)[0]
+                trial = np.clip(x + step, lower, upper)
                 found = self._evaluate(space.at(trial), 1)
                 if found and found.value > before.value - 1e-4 * min(gain, 1):
                     change = space.gradient(found.gradient) - gradient
                     hessian, x, here = bfgs_update(hessian, trial - x, change), trial, found
+                    damping /= 4
                     break
+                damping = max(6 * damping, 2 * float(gradient @ step) / float(step @ step))
         raise EstimationError("The nested model did not converge.")
 
     def _begin(
