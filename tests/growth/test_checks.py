@@ -65,6 +65,13 @@ def test_the_score_test_is_near_the_likelihood_ratio_and_allows_for_clusters():
     )
 
 
+def test_a_costly_score_test_agrees_with_the_one_from_the_hessian(monkeypatch):
+    exact = score_statistic(ogive.growth(LONG, "u", id="id", time="t"))
+    fit = ogive.growth(LONG, "u", id="id", time="t")
+    monkeypatch.setattr(Likelihood, "costly_hessian", True)
+    assert score_statistic(fit) == pytest.approx(exact, rel=0.01)
+
+
 def test_a_saturated_curve_has_no_shape_test():
     for fit in (
         ogive.growth(LONG, "y", **NORMAL, shape="free"),

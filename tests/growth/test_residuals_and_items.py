@@ -58,6 +58,21 @@ def test_ml_finds_and_fits_a_same_wave_correlation():
     assert "same-wave residual correlation between" not in " ".join(fit.summary().split())
 
 
+@pytest.mark.parametrize("design", [{}, {"group": "arm"}, {"covariates": "x"}])
+def test_the_same_wave_test_is_near_the_likelihood_ratio_under_either_link(design):
+    data = couples(600, 0.2).assign(arm=np.arange(600) % 2, x=np.arange(600) % 13 / 13)
+    both, options = {"y": YS, "z": ZS}, {"random": "i", **design}
+    text = {}
+    for link in ("logit", "probit"):
+        plain = ogive.growth(data, both, link=link, **options)
+        text[link] = " ".join(plain.summary().split())
+    larger = ogive.growth(data, both, link="probit", residual_correlations="same-wave", **options)
+    assert "It needs the probit link" in text["logit"] and "It needs" not in text["probit"]
+    for each in text.values():
+        statistic = float(re.search(r"positive; score chi-square (\S+) on 1 df", each)[1])
+        assert statistic == pytest.approx(2 * (larger.loglik - plain.loglik), rel=0.2)
+
+
 def item_panel(people=250):
     rng = np.random.default_rng(4)
     who, time = np.repeat(np.arange(people), 3), np.tile([0.0, 1, 2], people)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive.analyses.checks_larger import Finding, assess_rows, check_options
-from ogive.analyses.result import Fit, estimate
+from ogive.analyses.checks_larger import Finding, assess_pairs, assess_rows
+from ogive.analyses.result import Fit
 from ogive.errors import OgiveError
 from ogive.inference.predict_profile import occasion_times, presence
 from ogive.model.curve import Curve, Shape, spline_knots
@@ -57,21 +57,19 @@ def same_wave_check(fit: Fit, one: Curve, other: Curve) -> list[Block]:
         for group in range(len(model.groups))
         for first, second in pairs
     ]
-    probit = ""
+    by_score = bool(fit.integration and fit.solution) and set(pairs[0]) <= set(model.categorical)
     try:
-        if model.link == "logit" and set(pairs[0]) <= set(model.categorical):
-            probit = ", under the probit link that it needs"
-            fit = estimate(replace(model, link="probit"), fit.data("Checking"), check_options(fit))
-        found = assess_rows(fit, rows)
+        found = assess_pairs(fit, pairs) if by_score else assess_rows(fit, rows)
     except _FAILURES as error:
         return [_not_fitted(what, error)]
-    result = f"{'positive' if found.estimates[0] > 0 else 'negative'}; {found}{probit}"
+    result = f"{'positive' if found.estimates[0] > 0 else 'negative'}; {found}"
+    link = " It needs the probit link." if by_score and model.link == "logit" else ""
     return _verdict(
         found,
         f"The data do not call for {what} ({result}).",
         f"The model needs {what} ({result}). Leaving it out distorts the correlations between "
         "their growth factors. Add residual_correlations='same-wave', or in an Mplus input a "
-        "PWITH statement.",
+        f"PWITH statement.{link}",
     )
 
 

@@ -121,14 +121,11 @@ class Likelihood:
         """A costly likelihood passes through a middle rule, which then serves for its Hessian."""
         if self._stage == "coarse":
             self._staged = self._work * max(self._pilot_stride, 1) > STAGED_WORK
-        middle = self._staged and self._stage == "coarse"
-        self._stage = "middle" if middle else "final"
-        was_pilot, self._first = self._use_everyone(), None
-        if not (parts := self._parts[1]):
-            return False
-        tolerance = max(5 * TOLERANCE, MIDDLE_ERROR * self.people) if middle else TOLERANCE
-        with np.errstate(all="ignore"), serial_blas():
-            return refine_all(parts, theta, tolerance, not middle) or was_pilot or middle
+        return self._refine(theta, middle=self._staged and self._stage == "coarse")
+
+    def refine_roughly(self, theta: FloatArray) -> None:
+        """Go only as far as the middle rule, which is enough for a score test."""
+        self._refine(theta, middle=True)
 
     def row_logliks(self, theta: FloatArray) -> FloatArray:
         """Each person's log-likelihood."""
@@ -137,6 +134,15 @@ class Likelihood:
     def scores(self, theta: FloatArray, basis: FloatArray) -> FloatArray:
         """Each person's unweighted gradient along the basis."""
         return self._by_person(jet.variable(theta, basis), 1)
+
+    def _refine(self, theta: FloatArray, middle: bool) -> bool:
+        self._stage = "middle" if middle else "final"
+        was_pilot, self._first = self._use_everyone(), None
+        if not (parts := self._parts[1]):
+            return False
+        tolerance = max(5 * TOLERANCE, MIDDLE_ERROR * self.people) if middle else TOLERANCE
+        with np.errstate(all="ignore"), serial_blas():
+            return refine_all(parts, theta, tolerance, not middle) or was_pilot or middle
 
     def _variable(self, theta: FloatArray, basis: FloatArray) -> Jet:
         """The same jet for the same point, so that parts can reuse what they made from it."""
