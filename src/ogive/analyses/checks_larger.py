@@ -57,12 +57,12 @@ def assess_rows(
             fit, scores, _curvature(likelihood, theta, basis, scores, added.shape[1])
         )
     larger = estimate(model, sample, check_options(fit), start=fit.start)
-    added = [k for k, name in enumerate(larger.start) if name not in fit.start]
+    new = [k for k, name in enumerate(larger.start) if name not in fit.start]
     if fit.options.estimator != "ML":
-        return Finding("Wald", wald_of(larger, added), larger.theta[added])
+        return Finding("Wald", wald_of(larger, new), larger.theta[new])
     statistic = max(2 * (larger.value - fit.value), 0.0)
-    test = WaldTest(statistic, len(added), chisq_p(statistic, len(added)))
-    return Finding("likelihood-ratio", test, larger.theta[added])
+    test = WaldTest(statistic, len(new), chisq_p(statistic, len(new)))
+    return Finding("likelihood-ratio", test, larger.theta[new])
 
 
 def assess_pairs(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Finding:
