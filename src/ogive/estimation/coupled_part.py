@@ -30,7 +30,7 @@ by about the -1.5th power of it, and the rule is made finer to match."""
 LEAST_INFORMATION = 0.01
 FURTHER = 4.0
 """How much deeper than the grids the series goes, for people whose halves disagree."""
-MOST_VALUES = 2e7
+MOST_VALUES = 1.5e8
 """Of polynomials at nodes."""
 
 

@@ -24,6 +24,9 @@ CHUNK = 200_000
 MANY_ROWS = 10_000
 """Among so many, neighbours are alike, and most nodes are far from all the rows of a chunk."""
 FEW_CONTRASTS = 80
+MANY_NODES = 10_000
+MOST_VISITS = 8e7
+"""Rows times nodes, up to which a wide shifted grid lists who may be at each node."""
 MOST_PAIRS = 2_000_000
 """Pairs of contrasts times nodes, up to which their counts are summed over chunks."""
 FEW_VISITORS = 60
@@ -113,6 +116,7 @@ class Grid:
         self.log_table[0] += rule.log_weights
         self._by_node = len(self.log_table) > FEW_CONTRASTS
         if self.shifts is not None:
+            self._by_node |= MANY_NODES <= len(rule.nodes) < MOST_VISITS / len(answers.weights)
             self.log_table = np.vstack([self.log_table, rule.nodes.T])
         large = answers.chosen.size * len(rule.nodes) > 5e6
         self.precision: Any = np.float32 if regular and large else np.float64
@@ -122,7 +126,7 @@ class Grid:
     @property
     def most_rows(self) -> float:
         """For one chunk. Each adds whole tables to the sums, which needs enough rows to pay."""
-        by_item = self.order > 1 and not self._by_node and len(self.nodes) < 10_000
+        by_item = self.order > 1 and not self._by_node and len(self.nodes) < MANY_NODES
         widest = max(len(self.nodes), self.answers.chosen.shape[1])
         return max(CHUNK / widest, 400 if by_item else 100)
 

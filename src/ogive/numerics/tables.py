@@ -50,6 +50,7 @@ class IntervalTable:
         gaps = None if terms.gaps is None else terms.gaps[:, None]
         self.at = interval(link, terms.tops @ basis.T, gaps, order)
         self.log = self.at.log
+        self._flat: dict[np.dtype, list[np.ndarray]] = {}
 
     @cached_property
     def factors(self) -> tuple[FloatArray, FloatArray]:
@@ -69,15 +70,15 @@ class IntervalTable:
 
     def scores(self, chosen: FloatArray, weights: FloatArray, nodes: slice) -> FloatArray:
         """In the precision of `chosen`."""
-        features, tangents = self.factors
-        categories, terms, directions = tangents.shape
-        # Terms lead, so that masking by the answers is one contiguous product.
-        features = features[:, :, nodes].swapaxes(0, 1).reshape(terms * categories, -1)
-        flat = tangents.swapaxes(0, 1).astype(chosen.dtype, order="C").reshape(-1, directions)
-        local = weights[:, nodes].astype(chosen.dtype, copy=False) @ features.T.astype(chosen.dtype)
-        masked = local.reshape(len(chosen), terms, categories)
+        if chosen.dtype not in self._flat:
+            # Terms lead, so that masking by the answers is one contiguous product.
+            leading = (each.swapaxes(0, 1).astype(chosen.dtype, order="C") for each in self.factors)
+            self._flat[chosen.dtype] = [each.reshape(-1, each.shape[2]) for each in leading]
+        features, tangents = self._flat[chosen.dtype]
+        local = weights[:, nodes].astype(chosen.dtype, copy=False) @ features[:, nodes].T
+        masked = local.reshape(len(chosen), -1, chosen.shape[1])
         masked *= chosen[:, None, :]
-        return local @ flat
+        return local @ tangents
 
     def square(self, visits: Iterable[tuple[np.ndarray, IntArray]]) -> FloatArray | float:
         features, tangents = self.factors
