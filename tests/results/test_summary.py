@@ -64,7 +64,8 @@ def test_a_variance_at_its_bound_is_named_first_and_has_no_wald_statistics(paral
     row = fit.parameters.query("lhs == 's' and op == '~~'").iloc[0]
     assert row.at_bound
     assert row.estimate == approx(0, abs=1e-9)
-    assert row[["se", "z", "p", "lower", "upper"]].isna().all()
+    assert row[["se", "z", "p"]].isna().all()
+    assert row.lower == 0 < row.upper
     assert "variance of s is at its bound of zero" in fit.blocks()[1].text
     assert "is conservative" in flat(fit.summary())
     with pytest.raises(InputError, match="at a bound"):

@@ -315,7 +315,11 @@ def estimate(
         covariance, scaling = least_squares.covariance(solution, sample, options), None
     else:
         covariance, scaling = likelihood_covariance(solution, sample, options)
-    theta = solution.theta.copy()
+    theta, unbounded_se = solution.theta.copy(), None
+    if any(bound.kind == "variance" for bound in solution.bounds):
+        from ogive.inference.unbounded import unbounded_errors
+
+        unbounded_se = unbounded_errors(solution, sample, options)
     theta.flags.writeable = covariance.flags.writeable = False
     return Fit(
         model=model,
@@ -326,6 +330,7 @@ def estimate(
         n_parameters=solution.n_parameters,
         scaling=scaling,
         bounds=solution.bounds,
+        unbounded_se=unbounded_se,
         iterations=solution.iterations,
         integration=solution.integration,
         sample=sample,

@@ -30,6 +30,8 @@ class Estimated:
     scaling: float | None = None
     """The MLR correction factor, for those parameters."""
     bounds: tuple[Bound, ...] = ()
+    unbounded_se: FloatArray | None = None
+    """Of `theta` if no bound held. It is worked out only where a variance is zero."""
     iterations: int = 0
     integration: Integration | None = None
     sample: Sample | None = None

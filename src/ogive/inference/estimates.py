@@ -10,6 +10,7 @@ from ogive.inference.covariance import delta_se
 from ogive.inference.estimated import Estimated
 from ogive.inference.indices import normal_p, normal_quantile
 from ogive.model.expression import to_text
+from ogive.model.table import Parameter
 from ogive.numerics import jet
 from ogive.numerics.arrays import BoolArray, FloatArray
 
@@ -32,6 +33,8 @@ class Estimates:
     """Of the estimates, by the free parameters."""
     floored: BoolArray
     """Variances that may not be negative."""
+    zero_se: FloatArray
+    """For a variance at zero, the standard error that it would have without the bound."""
 
     @property
     def z(self) -> FloatArray:
@@ -46,8 +49,8 @@ class Estimates:
             raise InputError(f"The level is {level!r}. Give a number between 0 and 1, like 0.95.")
         z = normal_quantile(level)
         lower, upper = self.estimate - z * self.se, self.estimate + z * self.se
-        rows = self.floored
-        lower[rows], upper[rows] = variance_interval(self.estimate[rows], self.se[rows], z)
+        rows, se = self.floored, np.fmax(self.se, self.zero_se)
+        lower[rows], upper[rows] = variance_interval(self.estimate[rows], se[rows], z)
         return lower, upper
 
     def columns(self, groups: tuple[str, ...]) -> dict[str, Any]:
@@ -93,6 +96,11 @@ def estimates(fit: Estimated) -> Estimates:
     free = np.array([row.free and not row.column for row in rows] + [True] * len(new))
     at_bound = _at_bound(fit, se) & free & ~by_person
     is_variance = np.array([r.op == "~~" and r.lhs == r.rhs for r in rows] + [False] * len(new))
+    zero_se = np.full(len(se), np.nan)
+    if fit.unbounded_se is not None:
+        for k, position in enumerate(parameters.row_position):
+            if position is not None and is_variance[k] and _is_zero(fit, rows[k]):
+                zero_se[k] = fit.unbounded_se[position]
     return Estimates(
         group=[row.group for row in rows] + [0] * len(new),
         lhs=[row.lhs for row in rows] + new,
@@ -106,16 +114,23 @@ def estimates(fit: Estimated) -> Estimates:
         se=np.where(free & ~at_bound & (se > 0), se, np.nan),
         jacobian=jacobian,
         floored=is_variance & (estimate >= 0) & (not fit.options.allow_improper),
+        zero_se=zero_se,
     )
 
 
 def _at_bound(fit: Estimated, se: FloatArray) -> BoolArray:
     """Zero variances with their covariances, and whatever a binding constraint leaves no room."""
-    held = np.zeros(len(se), bool)
-    for bound in fit.bounds:
-        held |= se == 0
-        if bound.kind == "variance":
-            for k, row in enumerate(fit.model.parameters):
-                named = row.op == "~~" and not {row.lhs, row.rhs}.isdisjoint(bound.names)
-                held[k] |= named and (row.group in bound.groups or not bound.groups)
-    return held
+    if not fit.bounds:
+        return np.zeros(len(se), bool)
+    zero = [_is_zero(fit, row) for row in fit.model.parameters] + [False] * len(fit.model.new)
+    return (se == 0) | zero
+
+
+def _is_zero(fit: Estimated, row: Parameter) -> bool:
+    """Whether the row is a variance at zero, or one of its covariances."""
+    return row.op == "~~" and any(
+        bound.kind == "variance"
+        and not {row.lhs, row.rhs}.isdisjoint(bound.names)
+        and (row.group in bound.groups or not bound.groups)
+        for bound in fit.bounds
+    )

@@ -97,12 +97,13 @@ def estimate_tables(model: Model, rows: Estimates, stdyx: FloatArray) -> list[Bl
         if np.isnan(rows.se[k]):
             state = "at bound" if rows.at_bound[k] else "fixed"
             shown = ["by person", None] if np.isnan(rows.estimate[k]) else [rows.estimate[k], state]
-            return [*shown, None, None, None, None, standard]
+            limits = [None, None] if np.isnan(upper[k]) else [lower[k], upper[k]]
+            return [*shown, None, None, *limits, standard]
         return [rows.estimate[k], rows.se[k], z[k], PValue(p[k]), lower[k], upper[k], standard]
 
     columns = ("Estimate", "S.E.", "Est./S.E.", "p", "Lower", "Upper", "STDYX")
     note = "Lower and Upper bound a 95% interval."
-    if (rows.floored & ~np.isnan(rows.se)).any():
+    if (rows.floored & ~np.isnan(upper)).any():
         note += " For a variance it is asymmetric and never below zero."
     lines, digits = _lines(model, rows), _decimals(rows)
     return row_tables(model, rows, columns, cells, lines, note=note, digits=digits)

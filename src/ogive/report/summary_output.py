@@ -78,7 +78,7 @@ def _intervals(fit: Estimated, rows: Estimates) -> list[Block]:
     limits = [rows.interval(level) for level in (0.99, 0.95, 0.9)]
     table = np.array([*(x for x, _ in limits), rows.estimate, *(x for _, x in limits[::-1])]).T
     columns = ("0.5%", "2.5%", "5%", "Estimate", "95%", "97.5%", "99.5%")
-    lines = [[int(k)] for k in np.flatnonzero(~np.isnan(rows.se))]
+    lines = [[int(k)] for k in np.flatnonzero(~np.isnan(table[:, -1]))]
     return row_tables(fit.model, rows, columns, lambda line: table[line[0]].tolist(), lines)
 
 
