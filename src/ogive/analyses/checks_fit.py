@@ -8,9 +8,9 @@ import numpy as np
 
 from ogive.analyses.checks_larger import Finding, assess_pairs, assess_rows
 from ogive.analyses.result import Fit
-from ogive.errors import OgiveError
+from ogive.errors import OgiveError, listing
 from ogive.inference.predict_profile import occasion_times, presence
-from ogive.model.curve import Curve, Shape, spline_knots
+from ogive.model.curve import Curve, Shape, same_waves, spline_knots
 from ogive.model.table import Model, Parameter
 from ogive.numerics import jet
 from ogive.numerics.arrays import FloatArray
@@ -27,7 +27,7 @@ def shape_check(fit: Fit, curve: Curve) -> list[Block]:
     """Test the mean curve against one with a level for each wave, or against a spline."""
     what = f"shape of {curve.name}"
     rows, columns, rival = _flexible_rows(fit, curve)
-    if not rows or _has_free_means(fit.model, curve):
+    if not rows:
         return [Paragraph(f"There is no test of the {what}: its mean is free at each wave.")]
     try:
         found = assess_rows(fit, rows, list(dict.fromkeys(row.lhs for row in rows)), columns)
@@ -44,11 +44,19 @@ def shape_check(fit: Fit, curve: Curve) -> list[Block]:
 
 def same_wave_check(fit: Fit, one: Curve, other: Curve) -> list[Block]:
     """Test one covariance between the two processes' residuals at the same wave."""
-    model, pairs = fit.model, _same_waves(one, other)
+    model, pairs = fit.model, same_waves(one, other)
     stated = {frozenset((row.lhs, row.rhs)) for row in model.parameters if row.op == "~~"}
-    if not pairs or not stated.isdisjoint(map(frozenset, pairs)):
+    if not stated.isdisjoint(map(frozenset, pairs)):
         return []
     what = f"a same-wave residual correlation between {one.name} and {other.name}"
+    sample = fit.data("Checking")
+    seen = {
+        name: rows
+        for curve in (one, other)
+        for name, rows in zip(curve.outcomes, presence(model, curve, sample), strict=True)
+    }
+    if not (pairs := [pair for pair in pairs if (seen[pair[0]] & seen[pair[1]]).any()]):
+        return [Paragraph(f"There is no test of {what}: nobody has both at one wave.")]
     if len(set(pairs[0]) & set(model.categorical)) == 1 and not fit.options.least_squares:
         why = "ML cannot fit one between a continuous and a categorical outcome, but WLSMV can"
         return [Paragraph(f"There is no test of {what}: {why}.")]
@@ -63,13 +71,17 @@ def same_wave_check(fit: Fit, one: Curve, other: Curve) -> list[Block]:
     except _FAILURES as error:
         return [_not_fitted(what, error)]
     result = f"{'positive' if found.estimates[0] > 0 else 'negative'}; {found}"
-    link = " It needs the probit link." if by_score and model.link == "logit" else ""
+    if not one.waves:
+        result = f"pairing {listing(map(' with '.join, pairs), 3)}: {result}"
+    needs = " It needs the probit link." if by_score and model.link == "logit" else ""
+    if len(model.curves) > 2 and model.categorical and not fit.options.least_squares:
+        needs = " With more than two processes and categorical outcomes, that option needs WLSMV."
     return _verdict(
         found,
         f"The data do not call for {what} ({result}).",
         f"The model needs {what} ({result}). Leaving it out distorts the correlations between "
         "their growth factors. Add residual_correlations='same-wave', or in an Mplus input a "
-        f"PWITH statement.{link}",
+        f"PWITH statement.{needs}",
     )
 
 
@@ -126,7 +138,8 @@ def _departures(
         flexible = Shape("spline", (distinct[0], *inner, distinct[-1])).loadings(seen)
     else:
         flexible = (seen[:, None] == distinct).astype(float)
-    own, flexible = _span(np.concatenate(loadings)), _span(flexible)
+    free = _free_levels(fit, curve, dict(zip(groups, used, strict=True)))
+    own, flexible = _span(np.hstack([np.concatenate(loadings), free])), _span(flexible)
     # Directions that the curve nearly has already would cost degrees of freedom for nothing.
     extra = _span(flexible - own @ (own.T @ flexible), least=0.2 if spline else 1e-6)
     parts = np.split(extra * np.sqrt(len(seen)), np.cumsum([len(each) for each in times])[:-1])
@@ -155,21 +168,19 @@ def _span(columns: FloatArray, least: float | None = None) -> FloatArray:
     return directions[:, sizes > (least or 1e-10 * sizes.max(initial=0))]
 
 
-def _has_free_means(model: Model, curve: Curve) -> bool:
-    """Whether estimated time scores, or a wave's own intercept or threshold, shape the mean."""
-    rows = [row for row in model.parameters if row.free and not row.column and row.group == 0]
-    if any(row.op == "=~" and row.lhs in curve.factors for row in rows):
-        return True
-    own = [r for r in rows if r.lhs in curve.outcomes and (r.op == "~1" or r.rhs == "t1")]
-    return len({row.label or row.lhs for row in own}) > len(curve.outcomes) - len(curve.factors)
-
-
-def _same_waves(one: Curve, other: Curve) -> list[tuple[str, str]]:
-    if one.times == other.times or all(isinstance(t, str) for t in (*one.times, *other.times)):
-        return list(zip(one.outcomes, other.outcomes, strict=False))
-    partner = dict(zip(other.times, other.outcomes, strict=True))
-    mine = dict(zip(one.times, one.outcomes, strict=True))
-    return [(name, partner[time]) for time, name in mine.items() if time in partner]
+def _free_levels(fit: Fit, curve: Curve, masks: dict[int, np.ndarray]) -> FloatArray:
+    """By observation, what each estimated time score, intercept or first threshold moves."""
+    place = {name: k for k, name in enumerate(curve.outcomes)}
+    group_of = np.concatenate([np.full(mask.sum(), group) for group, mask in masks.items()])
+    occasion = np.concatenate([mask.nonzero()[0] for mask in masks.values()])
+    moved: dict[int, np.ndarray] = {}
+    for row, position in zip(fit.model.parameters, fit.system.parameters.row_position, strict=True):
+        score = row.op == "=~" and row.lhs in curve.factors
+        name = row.rhs if score else row.lhs if row.op == "~1" or row.rhs == "t1" else None
+        if position is not None and name in place:
+            own = (group_of == row.group) & (occasion == place[name])
+            moved[position] = own | moved.get(position, False)
+    return np.array(list(moved.values()), float).reshape(-1, len(occasion)).T
 
 
 def _first_person(fit: Fit) -> dict[str, FloatArray]:

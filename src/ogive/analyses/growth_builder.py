@@ -1,6 +1,5 @@
 """From a DataFrame and the arguments of `growth()` to a model and its sample."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,8 +8,8 @@ import numpy as np
 
 from ogive.analyses.arguments import choice
 from ogive.analyses.growth_covariates import Predictors
-from ogive.analyses.growth_panel import Columns, Layout, Panel, Track, at_occasion
-from ogive.analyses.growth_request import LINKS, Request, Series, listed_names
+from ogive.analyses.growth_panel import Columns, Layout, Panel, Track, at_occasion, wave_labels
+from ogive.analyses.growth_request import LINKS, Request, listed_names
 from ogive.analyses.growth_shapes import (
     FEWEST_FOR_A_VARIANCE,
     choose_shape,
@@ -174,6 +173,7 @@ class Builder:
             )
             self.notes.append(f"Nobody has a value of {listing(empty)}, so that wave is left out.")
         outcomes, measurement = self._measurement(track, kept, seen)
+        waves = wave_labels(track, self.tracks, self.request.states_times)
         times, tags = tuple(track.times[k] for k in kept), tuple(track.tags[k] for k in kept)
         curve = Curve(
             series.name,
@@ -183,6 +183,7 @@ class Builder:
             shape,
             self.layout.time_name,
             *self.predictors.described(tags),
+            waves=tuple(waves[k] for k in kept),
         )
         loadings, columns = curve_loadings(curve, tags, sample.columns)
         self.sample = replace(sample, columns={**sample.columns, **columns})
@@ -197,7 +198,6 @@ class Builder:
             loadings={**loadings, **slopes},
             varying=varying,
             residuals=self._residuals(track, curve, present),
-            tags=tags,
         )
 
     def _measurement(
@@ -282,8 +282,8 @@ class Builder:
                 f"Under ML the residual of {listing(categorical)} is taken to be unrelated to "
                 "those of the other distal outcomes. WLSMV estimates their covariances."
             )
-        for series in request.series if request.time is request.times is None else ():
-            if len(set(np.diff(numbers := _numbers_in_names(series)))) > 1:
+        for series in request.series if not request.states_times else ():
+            if len(set(np.diff(numbers := series.wave_numbers))) > 1:
                 self.notes.append(
                     f"The waves of {series.name} are taken to be evenly spaced, though their "
                     f"names end in {listing(f'{x:g}' for x in numbers)}. To change that, give "
@@ -319,12 +319,6 @@ class Builder:
                     "Under ML, same-wave residual correlations need link='probit'. Use that, or "
                     f"{instead}."
                 )
-
-
-def _numbers_in_names(series: Series) -> list[float]:
-    """The numbers that end the names of a process's waves, if they all have one."""
-    found = [re.search(r"\d+(\.\d+)?$", str(name)) for name in next(iter(series.measures.values()))]
-    return [float(each[0]) for each in found if each] if all(found) else []
 
 
 def _check_waves_vary(curve: Curve, sample: Sample, present: np.ndarray) -> None:

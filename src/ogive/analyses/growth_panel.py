@@ -51,6 +51,25 @@ def at_occasion(name: str, tag: str) -> str:
     return f"{name}[{tag}]"
 
 
+def wave_labels(track: Track, tracks: Sequence[Track], states_times: bool) -> Sequence[str]:
+    """For each occasion, a label that the same wave has in every process.
+
+    Tags only count a process's own columns when times are left out or are each person's own. The
+    numbers in the columns' names, or the columns of times, then show one that starts later.
+    """
+    by_column = all(isinstance(each.series.times, tuple) for each in tracks)
+    if not states_times:
+        numbers = [each.series.wave_numbers for each in tracks]
+        if set(numbers[0]).intersection(*numbers[1:]):
+            return [f"{number:g}" for number in track.series.wave_numbers]
+    elif track.occasions.rows is None and not track.occasions.shared and by_column:
+        places = {place for each in tracks for place in enumerate(each.series.times)}
+        aligned = len(places) == len({time for _, time in places})
+        if not aligned or len({each.series.waves for each in tracks}) > 1:
+            return [str(column) for column in track.series.times]
+    return track.tags
+
+
 class Panel:
     """Gathers the columns of a sample."""
 

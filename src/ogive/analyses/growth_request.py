@@ -10,7 +10,7 @@ from ogive.analyses.arguments import choice, finite_numbers, listed
 from ogive.data.frame import NAME_TYPES
 from ogive.data.recoding import label
 from ogive.errors import InputError, listing
-from ogive.model.curve import SHAPES
+from ogive.model.curve import SHAPES, numbers_in_names
 from ogive.model.growth import KINDS
 from ogive.model.options import Estimator, Options
 from ogive.model.table import Link
@@ -35,6 +35,10 @@ class Series:
     @property
     def waves(self) -> int:
         return len(next(iter(self.measures.values())))
+
+    @property
+    def wave_numbers(self) -> list[float]:
+        return numbers_in_names(next(iter(self.measures.values())))
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,10 @@ class Request:
     @property
     def is_long(self) -> bool:
         return isinstance(self.time, str)
+
+    @property
+    def states_times(self) -> bool:
+        return self.time is not None or self.times is not None
 
     @cached_property
     def series(self) -> tuple[Series, ...]:

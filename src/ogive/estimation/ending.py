@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.errors import EstimationError, listing
 from ogive.estimation.likelihood import Likelihood
-from ogive.estimation.objective import Solution
+from ogive.estimation.objective import Bound, Solution
 from ogive.estimation.optimiser import Climb, Outcome, at_least
 from ogive.estimation.steps import Step, face
 from ogive.numerics.arrays import FloatArray
@@ -16,6 +16,8 @@ LEAST_INFORMATION = 0.001
 LARGEST_ERROR = 0.01
 LARGEST_SCATTER = 0.03
 """For quasi-Monte Carlo: the largest standard error of one person's log-likelihood."""
+FIRM = 0.05
+"""The least curvature that tells a turning point from a ridge."""
 FAR_OUT = 2.5
 """Estimates that went this far in a flat direction are on their way to infinity."""
 
@@ -49,10 +51,15 @@ class Ending:
         self.face = face(
             climb.restrictions, theta, climb.basis, step if self.converged else unbounded
         )
-        along, self.curvature = self.face.directions, climb.information()
-        self.information = along.T @ (self.curvature + self.face.bending) @ along
+        self.along, self.curvature = self.face.directions, climb.information()
         self.metric = self.objective.metric(climb.theta, climb.basis) / self.objective.people
-        whitener, self.inert = self._whitened(along)
+        whitener, self.inert = self._whitened(self.along)
+        self.turning = self._turning(whitener) if self.converged and self.inert.size else []
+        if self.turning:
+            moves = (climb.basis @ self.along)[self.turning]
+            self.along = self.along @ np.linalg.svd(moves).Vh[len(moves) :].T
+            whitener, self.inert = self._whitened(self.along)
+        self.information = self.along.T @ (self.curvature + self.face.bending) @ self.along
         self.strengths, axes = np.linalg.eigh(
             whitener.T @ (self.curvature + self.face.bending) @ whitener
         )
@@ -88,7 +95,10 @@ class Ending:
             climb.restrictions.bound(cone, contact.deficiency, self.face.theta)
             for cone, contact in sorted(self.step.contacts.items())
         ]
-        basis = climb.basis @ self.face.directions
+        if self.turning:
+            names = objective.system.parameters.names
+            bounds.append(Bound("turning", tuple(names[k] for k in self.turning)))
+        basis = climb.basis @ self.along
         # A parameter that the restrictions pin down has no error at all.
         basis[np.linalg.norm(basis, axis=1) < 1e-9 * np.linalg.norm(climb.basis, axis=1)] = 0
         return Solution(
@@ -108,6 +118,26 @@ class Ending:
         sizes, axes = np.linalg.eigh(directions.T @ self.metric @ directions)
         inert = sizes <= 1e-12 * min(sizes.max(initial=0.0), 1.0)
         return directions @ axes[:, ~inert] / np.sqrt(sizes[~inert]), directions @ axes[:, inert]
+
+    def _turning(self, whitener: FloatArray) -> list[int]:
+        """Parameters that move no moment just here, yet are held firmly, as `c` in `c**2` at 0."""
+        idle = np.flatnonzero(np.isnan(self._own_sizes()))
+        if len(idle) != self.inert.shape[1]:
+            return []
+        both = np.hstack([self.inert, whitener])
+        firmness = np.linalg.eigvalsh(both.T @ (self.curvature + self.face.bending) @ both)[0]
+        held = np.linalg.matrix_rank((self.climb.basis @ self.inert)[idle]) == len(idle)
+        return idle.tolist() if held and firmness > FIRM + 10 * self.objective.noise else []
+
+    def _own_sizes(self) -> FloatArray:
+        """How much each parameter moves the standardised moments; NaN if not at all."""
+        theta = self.climb.theta
+        own = np.abs(self.objective.metric(theta, np.eye(len(theta))).diagonal())
+        sizes = np.sqrt(own / self.objective.people)
+        return np.where(sizes > 1e-6 * self._sizes_at_start(), sizes, np.nan)
+
+    def _sizes_at_start(self) -> FloatArray:
+        return np.asarray(np.linalg.norm(np.linalg.inv(self.climb.basis), axis=0))
 
     def _ridges(self, whitener: FloatArray) -> FloatArray:
         """Directions that move the moments but nobody's likelihood.
@@ -150,15 +180,9 @@ class Ending:
 
     def _fail(self, message: str, directions: FloatArray) -> NoReturn:
         """Name the parameters that take most part in these directions."""
-        climb = self.climb
-        own = np.abs(self.objective.metric(climb.theta, np.eye(len(climb.theta))).diagonal())
-        # A parameter with no effect at all is sized as it was at the start.
-        sizes = np.sqrt(own / self.objective.people)
-        at_start = np.linalg.norm(np.linalg.inv(climb.basis), axis=0)
-        shares = (
-            np.abs(climb.basis @ directions)
-            * np.where(sizes > 1e-6 * at_start, sizes, at_start)[:, None]
-        )
+        sizes = self._own_sizes()
+        sizes = np.where(np.isnan(sizes), self._sizes_at_start(), sizes)
+        shares = np.abs(self.climb.basis @ directions) * sizes[:, None]
         shares = (shares / np.maximum(shares.max(0), 1e-300)).max(1)
         names = self.objective.system.parameters.names
         culprits = [names[k] for k in np.argsort(-shares, kind="stable") if shares[k] > 0.1]

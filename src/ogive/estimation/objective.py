@@ -67,10 +67,11 @@ def refine_fully(objective: Objective, theta: FloatArray) -> None:
 class Bound:
     """A limit of the parameter space that holds at the solution."""
 
-    kind: Literal["variance", "singular", "constraint"]
+    kind: Literal["variance", "singular", "constraint", "turning"]
     names: tuple[str, ...]
-    """The variable whose variance is zero, those whose covariance matrix is singular, or the
-    text of the inequality that binds."""
+    """The variable whose variance is zero, those whose covariance matrix is singular, the text
+    of the inequality that binds, or parameters at a turning point of the moments, as a square
+    has at zero."""
     groups: tuple[int, ...] = ()
     deficiency: int = 1
     """The number of dimensions that the covariance matrix lacks."""

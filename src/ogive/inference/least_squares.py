@@ -55,7 +55,7 @@ class DifferenceBasis:
 def covariance(solution: Solution, sample: Sample, options: Options) -> FloatArray:
     """The sandwich covariance of the free parameters."""
     objective = cast(LeastSquares, solution.objective)
-    if solution.bounds:
+    if any(bound.kind != "turning" for bound in solution.bounds):
         _check_identified(objective, solution.theta)
     axes, triangle = np.linalg.qr(
         objective.whiten(objective.jacobian(solution.theta, solution.basis))

@@ -1,6 +1,7 @@
 """Which parts of a model form a growth curve. Estimation never looks at this."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -105,3 +106,34 @@ class Curve:
     terms: tuple[Term, ...] = ()
     """A time-varying covariate has one for each occasion."""
     sources: tuple[Source, ...] = ()
+    waves: tuple[str, ...] = ()
+    """A label for each occasion, which other curves use for the same wave. Mplus text has none."""
+
+
+def same_waves(one: Curve, other: Curve) -> list[tuple[str, str]]:
+    """The outcomes of two curves that belong to one wave.
+
+    Mplus's time scores are no common clock, as each curve can have its own origin and unit.
+    """
+
+    def matched(first: Iterable[Hashable], second: Iterable[Hashable]) -> list[tuple[str, str]]:
+        partner = dict(zip(second, other.outcomes, strict=False))
+        mine = zip(first, one.outcomes, strict=False)
+        return [(name, partner[key]) for key, name in mine if key in partner]
+
+    if one.waves and other.waves:
+        return matched(one.waves, other.waves)
+    if isinstance(one.times[0], str) and (pairs := matched(one.times, other.times)):
+        return pairs
+    if pairs := matched(numbers_in_names(one.outcomes), numbers_in_names(other.outcomes)):
+        return pairs
+    if len(one.outcomes) == len(other.outcomes):
+        return list(zip(one.outcomes, other.outcomes, strict=True))
+    return matched(one.times, other.times)
+
+
+def numbers_in_names(names: Sequence[object]) -> list[float]:
+    """The numbers that end the names of a process's waves, if each has one of its own."""
+    found = [re.search(r"\d+(\.\d+)?$", str(name)) for name in names]
+    numbers = [float(each[0]) for each in found if each]
+    return numbers if len(set(numbers)) == len(names) else []

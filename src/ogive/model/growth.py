@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from ogive.errors import InputError
-from ogive.model.curve import Curve
+from ogive.model.curve import Curve, same_waves
 from ogive.model.table import Link, Model, Operator, Parameter
 
 KINDS = ("means", "variances", "effects", "residuals")
@@ -105,8 +105,6 @@ class Process:
     """Time-varying covariates with one effect for everyone: a sample column for each occasion."""
     residuals: Sequence[Sequence[int]] | None
     """By group, a key for each occasion; equal keys share a variance. None is the link's own."""
-    tags: tuple[str, ...]
-    """Occasions of two processes with the same tag are the same wave."""
 
     @property
     def is_observed(self) -> bool:
@@ -169,10 +167,7 @@ class Growth:
         sets: list[tuple[str, str, Sequence[tuple[str, str]]]] = []
         if "same-wave" in self.correlations:
             for one, other in combinations(self.processes, 2):
-                partner = dict(zip(other.tags, other.curve.outcomes, strict=True))
-                mine = zip(one.tags, one.curve.outcomes, strict=True)
-                pairs = [(name, partner[tag]) for tag, name in mine if tag in partner]
-                if not pairs:
+                if not (pairs := same_waves(one.curve, other.curve)):
                     raise InputError(
                         f"{one.curve.name} and {other.curve.name} share no time, so they have no "
                         "same-wave residuals to correlate. Check the times."

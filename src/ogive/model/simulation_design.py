@@ -89,7 +89,8 @@ def with_waves(model: Model, waves: int | Sequence[float]) -> tuple[Model, dict[
     for curve, times in zip(model.curves, schedules, strict=True):
         added = (f"{curve.outcomes[-1]}#{k + 1}" for k in range(len(curve.outcomes), count))
         outcomes = (*curve.outcomes[:count], *added)
-        curves.append(replace(curve, outcomes=outcomes, times=times or curve.times[:count]))
+        own = times or curve.times[:count]
+        curves.append(replace(curve, outcomes=outcomes, times=own, waves=()))
         model = _retimed(model, curves[-1]) if times else model
     return replace(model, curves=tuple(curves)), copies
 

@@ -119,6 +119,12 @@ def parse(source: Source, rule: str, start: int, end: int) -> Any:
             raise SourceError(f"This ends too soon. {_EXAMPLES[rule]}", position) from None
         position = error.pos_in_stream or start
         found = source.text[position:end].split()[0][:20]
+        if rule == "model" and found.startswith("^"):
+            raise SourceError(
+                "The ^ notation for residuals is not supported. Put a factor behind each residual, "
+                "as in `e1 BY y1@1; y1@0;`, and use those.",
+                position,
+            ) from None
         raise SourceError(f"{found!r} was not expected here. {_EXAMPLES[rule]}", position) from None
 
 

@@ -168,6 +168,11 @@ def _bound_text(model: Model, bound: Bound) -> str:
             f"The constraint {names} holds as an equality: the data would go beyond it. Standard "
             "errors take that equality as known."
         )
+    if bound.kind == "turning":
+        return (
+            f"The estimate of {names} is where the model turns back, as a square does at zero: the "
+            "data would go beyond it. Standard errors take it as known."
+        )
     if bound.kind == "variance":
         return (
             f"The variance of {names} is at its bound of zero{where}: the data show no variation "
