@@ -13,13 +13,9 @@ from ogive.analyses.new_data import DEFINED
 from ogive.analyses.replication import generator
 from ogive.analyses.result import Fit
 from ogive.analyses.simulate_frame import coded_table, own_table
-from ogive.analyses.simulate_items import calibration_table, study_table
-from ogive.analyses.simulate_request import (
-    MAX_PEOPLE,
-    fit_or_text,
-    population,
-    refuse_filling_subitems,
-)
+from ogive.analyses.simulate_items import calibration_table, in_own_units, study_table
+from ogive.analyses.simulate_request import MAX_PEOPLE, fit_or_text, population
+from ogive.analyses.simulate_scale import Scaling
 from ogive.data.sample import Sample
 from ogive.model.table import Model
 from ogive.mplus.reading import Reading
@@ -62,9 +58,8 @@ def simulate(
             whose thresholds are given is categorical anyway.
     """
     calibration = source if isinstance(source, Calibration) and source.responses else None
-    refuse_filling_subitems(getattr(source, "scale", None), design.get("complete", False))
-    source = fit_or_text(source)
-    truth = population(source, **design)
+    scaling, source = Scaling.of(source), fit_or_text(source)
+    truth = population(source, scaling, **design)
     if calibration and (people := truth.people):
         numbered = {**people.columns, ROW: np.arange(len(people), dtype=float)}
         truth = replace(truth, people=replace(people, columns=numbered))
@@ -77,6 +72,8 @@ def simulate(
         table, person = calibration_table(calibration, sample), slice(None)
     else:
         table, person = _table(source, truth.model, sample, n is not None)
+        if not isinstance(source, str) and source.sample is None:
+            table = in_own_units(table, scaling, truth.model)
     if latent:
         return table.assign(**{f"true_{f}": sample.columns[f][person] for f in truth.model.latent})
     return table

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ogive.analyses.growth_panel import Layout
 from ogive.analyses.growth_recipe import Recipe
+from ogive.analyses.harmonize_items import StudyRecipe
 from ogive.analyses.new_data import columns_named
 from ogive.analyses.result import Fit
 from ogive.data.frame import Frame
@@ -23,8 +24,8 @@ def coded_table(model: Model, sample: Sample, categories: Mapping[str, tuple]) -
     """A row for each person, under the model's own names."""
     names = [*model.outcomes, *(name for name in sample.columns if name not in model.variables)]
     table: dict[str, Any] = {name: sample.columns[name] for name in names}
-    for name, labels in categories.items():
-        codes = _codes(table[name])
+    for name in table.keys() & categories.keys():
+        labels, codes = categories[name], _codes(table[name])
         if any(isinstance(label, str) for label in labels):
             table[name] = pd.Categorical.from_codes(codes, list(map(str, labels)), ordered=True)
         else:
@@ -70,8 +71,9 @@ def person_column(fit: Fit, people: Sample, name: str) -> FloatArray:
     if fit.frame is None or people.positions is None:
         raise InputError(f"{name} is not in the model, and the fit no longer has its other data.")
     frame = Frame(fit.frame)
-    if isinstance(fit.recipe, Recipe) and fit.recipe.layout.time is not None:
-        frame = People(frame, str(fit.recipe.layout.id))
+    recipe = fit.recipe.layout if isinstance(fit.recipe, StudyRecipe) else fit.recipe
+    if isinstance(recipe, Recipe) and recipe.layout.time is not None:
+        frame = People(frame, str(recipe.layout.id))
     return frame.numbers(name)[people.positions]
 
 

@@ -11,8 +11,10 @@ from ogive.analyses.harmonize_items import ROW, StudyRecipe
 from ogive.analyses.irt_data import Coding
 from ogive.analyses.irt_result import Calibration
 from ogive.analyses.result import Fit
+from ogive.analyses.simulate_scale import Scaling
 from ogive.data.sample import Sample
 from ogive.model.items import Scale
+from ogive.model.table import Model
 from ogive.numerics.arrays import FloatArray, IntArray
 
 
@@ -22,18 +24,23 @@ def calibration_table(calibration: Calibration, sample: Sample) -> pd.DataFrame:
     assert responses is not None
     rows = sample.columns[ROW].astype(np.intp)
     table = _questions(coding, calibration.scale, sample.columns)
-    for term, levels in coding.groupings:
-        if all(level in responses.members for level in levels):
-            members = [responses.members[level][rows] for level in levels]
-            names: Any = [level.removeprefix(f"{term}=") for level in levels]
-            with suppress(ValueError):
-                names = pd.to_numeric(names)
-            codes = np.where(np.any(members, 0), np.argmax(members, 0), -1)
-            table[term] = pd.Categorical.from_codes(codes, names)
+    table |= _groupings(coding, {level: x[rows] for level, x in responses.members.items()})
     for name, source, centre in coding.terms:
         if centre is not None and name in responses.terms:
-            table[source] = responses.terms[name][rows] + centre
+            table[source] = _uncentred(responses.terms[name][rows], centre)
     return pd.DataFrame(table)
+
+
+def in_own_units(table: pd.DataFrame, scaling: Scaling, model: Model) -> pd.DataFrame:
+    """A table under the model's names, with covariates and groupings as the caller gave them."""
+    own = _groupings(scaling.coding, {str(name): x.to_numpy() for name, x in table.items()})
+    levels = {level for term, each in scaling.coding.groupings if term in own for level in each}
+    table = table.drop(columns=list(levels - {*model.covariates, *model.moderators}))
+    own = {term: column for term, column in own.items() if term not in table}
+    centred = {name: centre for name, centre in scaling.centres.items() if name in table}
+    return table.assign(
+        **own, **{n: _uncentred(table[n].to_numpy(), c) for n, c in centred.items()}
+    )
 
 
 def study_table(fit: Fit, sample: Sample, recruited: bool) -> tuple[pd.DataFrame, IntArray]:
@@ -55,6 +62,26 @@ def study_table(fit: Fit, sample: Sample, recruited: bool) -> tuple[pd.DataFrame
     if recruited and recipe.layout is not None:
         table[recipe.layout.layout.id] = person + 1
     return table, person
+
+
+def _groupings(coding: Coding, members: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """A column for each grouping whose levels all have an indicator."""
+    table = {}
+    for term, levels in coding.groupings:
+        if all(level in members for level in levels):
+            inside = [members[level] for level in levels]
+            names: Any = [level.removeprefix(f"{term}=") for level in levels]
+            with suppress(ValueError):
+                names = pd.to_numeric(names)
+            codes = np.where(np.any(inside, 0), np.argmax(inside, 0), -1)
+            table[term] = pd.Categorical.from_codes(codes, names)
+    return table
+
+
+def _uncentred(values: FloatArray, centre: float) -> FloatArray:
+    """Without the rounding error that would move a value across a cut."""
+    rounded = np.round(values + centre, 10)
+    return np.where(rounded - centre == values, rounded, values + centre)
 
 
 def _questions(coding: Coding, scale: Scale, codes: Mapping[str, FloatArray]) -> dict[str, Any]:

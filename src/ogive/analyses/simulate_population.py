@@ -9,6 +9,8 @@ import numpy as np
 from ogive.data.sample import Sample
 from ogive.errors import InputError
 from ogive.inference.estimated import Estimated
+from ogive.model.curve import Term
+from ogive.model.expression import Expression
 from ogive.model.options import Options
 from ogive.model.simulation import ItemBias, draw
 from ogive.model.simulation_design import stated_theta, waves_of, with_theta, with_waves
@@ -35,6 +37,10 @@ class Population:
     laws: Mapping[str, Law] = field(default_factory=dict)
     missingness: Missingness = field(default_factory=Missingness)
     biases: tuple[ItemBias, ...] = ()
+    derived: Mapping[str, Expression] = field(default_factory=dict)
+    """Columns of the model that follow from those of `people` and `laws`, as by centring."""
+    asked: Mapping[str, Expression] = field(default_factory=dict)
+    """For a subitem, what is 1 for those who answer it and 0 for the others."""
 
     @classmethod
     def of(cls, fit: Estimated) -> "Population":
@@ -67,7 +73,10 @@ class Population:
             for bias in self.biases
             if bias.outcome == old
         ]
-        return replace(self, model=model, people=people, biases=tuple(biases))
+        asked = {
+            n: self.asked[old] for n in model.outcomes if (old := copies.get(n, n)) in self.asked
+        }
+        return replace(self, model=model, people=people, biases=tuple(biases), asked=asked)
 
     def draw(self, rng: np.random.Generator, n: int | None = None) -> Sample:
         """Without `n`, new answers for the same people. The sample has the latent variables too."""
@@ -75,6 +84,7 @@ class Population:
         people = self.people if n is None and self.people is not None else self._recruit(rng, n)
         given = {name: x for name, x in people.columns.items() if name not in model.variables}
         given |= {name: _drawn(law, len(people), rng) for name, law in self.laws.items()}
+        given |= _computed(self.derived, given)
         members = {name: 1.0 * (people.group == k) for k, name in enumerate(model.groups)}
         values = draw(self.system, self.theta, members | given, people.group, rng, self.biases)
         answers = {name: values[name] for name in model.outcomes}
@@ -82,6 +92,8 @@ class Population:
             for column in (people.columns.get(name), *(given[each] for each in needed)):
                 if column is not None:
                     answers[name][np.isnan(column)] = np.nan
+        for name, asked in _computed(self.asked, members | given).items():
+            answers[name][asked != 1] = np.nan
         self.missingness.remove(answers, self._waves, rng)
         counts = self.system.threshold_counts
         categories = {name: tuple(map(float, range(count + 1))) for name, count in counts.items()}
@@ -122,6 +134,12 @@ class Population:
         rows = np.concatenate([_chosen(people, k, size, rng) for k, size in enumerate(sizes)])
         taken = people.take(rows)
         return Sample(taken.columns, group, np.arange(n), positions=taken.positions)
+
+
+def _computed(
+    formulas: Mapping[str, Expression], columns: Mapping[str, FloatArray]
+) -> dict[str, FloatArray]:
+    return Term("", tuple(formulas), tuple(formulas.values())).values(columns)
 
 
 def _drawn(law: Law, count: int, rng: np.random.Generator) -> FloatArray:

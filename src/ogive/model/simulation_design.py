@@ -7,8 +7,9 @@ import numpy as np
 
 from ogive.errors import InputError, listing, suggestion
 from ogive.model.curve import Curve, Shape
+from ogive.model.expression import names_in
 from ogive.model.parameters import ParameterMap
-from ogive.model.table import Model, Parameter
+from ogive.model.table import Constraint, Model, Parameter
 from ogive.numerics.arrays import FloatArray
 
 MAX_WAVES = 100
@@ -127,15 +128,36 @@ def _spelling(name: str) -> str:
 
 def _without(model: Model, names: set[str]) -> Model:
     rows = tuple(row for row in model.parameters if names.isdisjoint((row.lhs, row.rhs)))
-    used = {row.rhs for row in rows}
+    used, labels = {row.rhs for row in rows}, {row.label for row in rows}
+    gone = {row.label for row in model.parameters if row.label and row.label not in labels}
+    # The dropped rows take along their definitions, as by moderation, and their own limits.
+    constraints = tuple(
+        each
+        for each in model.constraints
+        if not (each.left in gone if each.relation == "=" else _named([each]) <= gone)
+    )
+    named = _named(constraints).union(*map(names_in, model.tests))
+    if needed := sorted(named & gone):
+        raise InputError(
+            f"The model's constraints need {listing(needed)}, which only a dropped wave has. Ask "
+            "for more waves, or fit the model to fewer."
+        )
+    unused = _named(model.constraints) - named
     return replace(
         model,
         parameters=rows,
+        constraints=constraints,
+        new=tuple(each for each in model.new if each.name not in unused),
+        moderators=tuple(name for name in model.moderators if name not in unused),
         continuous=tuple(name for name in model.continuous if name not in names),
         categorical=tuple(name for name in model.categorical if name not in names),
         latent=tuple(name for name in model.latent if name not in names),
         covariates=tuple(name for name in model.covariates if name in used),
     )
+
+
+def _named(constraints: Sequence[Constraint]) -> set[str]:
+    return set().union(*(names_in(side) for c in constraints for side in (c.left, c.right)))
 
 
 def _with_copy(model: Model, renamed: Mapping[str, str]) -> Model:
