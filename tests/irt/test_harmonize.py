@@ -111,6 +111,9 @@ def test_plausible_values_and_informed_scores_undo_the_shrinkage(study, three):
     assert people.shape == (1200, len(fit.model.latent))
     with pytest.raises(ogive.InputError, match="method='items'"):
         study.plausible_values(three.fits["dif"])
+    backwards = DATA.iloc[np.lexsort((-DATA["time"], pd.factorize(DATA["id"])[0]))]
+    with pytest.raises(ogive.InputError, match="in the same order"):
+        study.plausible_values(fit, data=backwards)
 
 
 def test_rubins_rules_by_hand():

@@ -163,3 +163,31 @@ def test_a_failure_that_names_every_item_leaves_no_low_limit(data, monkeypatch):
     found = ogive.irt(steep, ITEMS)
     assert expected.items.a_logistic.max() > 25 / 8 and not failures
     assert not found.capped and found.loglik == pytest.approx(expected.loglik, abs=0.01)
+
+
+def test_the_slope_limit_of_a_long_scale_is_on_its_own_metric():
+    """In one population these slopes pass the limit. Within the first group they are well below."""
+    rng, group = np.random.default_rng(0), np.repeat([0, 1], 300)
+    distance = rng.normal(2.5 * group - 1.2)[:, None] - rng.normal(0, 0.8, 41)
+    data = pd.DataFrame(rng.logistic(size=(600, 41)) < 1.9 * distance).astype(int).add_prefix("q")
+    limited, free = (
+        ogive.irt(data.assign(g=group), list(data), group="g", max_slope=most) for most in (3, 25)
+    )
+    assert not limited.capped
+    assert limited.loglik == pytest.approx(free.loglik, abs=0.01)
+
+
+def test_item_growth_leaves_out_and_names_an_item_that_diverged():
+    rng, time = np.random.default_rng(0), np.tile(np.arange(3), 200)
+    trait = rng.normal(0, 0.8, 200).repeat(3) + 0.3 * (time - 1) + rng.normal(0, 0.5, 600)
+    data = (
+        pd.DataFrame(rng.logistic(size=(600, 6)) < 2 * trait[:, None]).astype(int).add_prefix("q")
+    )
+    data = data.assign(q0=(trait > 0) * 1, q1=(trait > 0) * 1)
+    long = data.assign(id=np.arange(600) // 3, time=time)
+    with pytest.warns(ogive.OgiveWarning, match="So steep"):
+        study = ogive.harmonize(long, list(data), id="id", by=[])
+    fit = study.growth(time="time", random="i")
+    assert "slope diverged: q0, q1" in " ".join(fit.notes)
+    slope = fit.parameters.query("lhs == 's' and op == '~1'").estimate.item()
+    assert slope == pytest.approx(np.polyfit(time, trait / trait.std(), 1)[0], abs=0.08)

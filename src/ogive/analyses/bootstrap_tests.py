@@ -80,6 +80,8 @@ class BootstrapTest(Result):
             f"p comes from {len(first.simulated):,} samples simulated under the hypothesis, with "
             f"a Monte Carlo error of {first.p_error:.3f}; {failed:,} more could not be fitted."
         )
+        if len(first.simulated) < 20:
+            text += " With under 20 samples p cannot fall below 0.05: draw more."
         return f"{text} {self.remark}".strip()
 
     def blocks(self) -> list[Block]:

@@ -18,6 +18,7 @@ from ogive.data.frame import Frame
 from ogive.data.sample import Sample
 from ogive.errors import InputError, in_full
 from ogive.inference.estimated import Estimated
+from ogive.inference.predict_profile import occasion_times
 from ogive.model.expression import Expression
 from ogive.model.growth_items import hold_metric
 from ogive.model.items import Item, Rows, Scale, Values
@@ -72,6 +73,11 @@ class ItemGrowth(Fitter):
         self.calibration, self.max_slope = calibration, max_slope
         start = calibration.fitted.untied() if untie else calibration.fitted
         items = [item for item in start.scale.items if responses.counts(item).any()]
+        # A near-vertical item needs a hundred times the nodes, and a lower limit biases the curve.
+        placed = [item for item in items if item.name not in calibration.capped]
+        self._diverged = [i.name for i in items if i not in placed] if len(placed) > 1 else []
+        if self._diverged:
+            items, start = placed, start._replace(capped=())
         self.start = start._replace(scale=Scale(tuple(items), limits=start.scale.limits))
         carried = {_carried(term): column for term, column in responses.terms.items()}
         carried[ROW] = np.arange(len(table), dtype=float)
@@ -106,6 +112,8 @@ class ItemGrowth(Fitter):
     def estimate(self, model: Model, sample: Sample) -> Fit:
         loose = [item.name for item in self.start.scale.items if item not in self._linking]
         note = _METRIC.format(self.calibration.metric, f", without {in_full(loose)}" * bool(loose))
+        if self._diverged:
+            note += f" Left out, as the calibration's slope diverged: {in_full(self._diverged)}."
         rows = {factor: slot[ROW] for factor, slot in self._open.slots.items()}
         recipe = StudyRecipe(self.calibration.coding, self.start.scale, self._open.recipe, rows)
         changes: dict[str, Any] = {"notes": (note, *self._open.notes), "recipe": recipe}
@@ -154,11 +162,21 @@ def occasion_draws(fit: Fit, frame: Frame, id: str, draws: int, seed: int) -> pd
         )
     values, sample = latent_draws(fit, draws, seed), fit.data("Drawing plausible values")
     result, ids = np.full((len(frame), draws), np.nan), frame.column(id).to_numpy()
+    (curve,) = fit.model.curves
+    own = dict(zip(curve.outcomes, occasion_times(fit.model, curve, sample, 0), strict=True))
+    times = frame.numbers(curve.time_name)
     for factor, column in fit.recipe.rows.items():
         people = np.flatnonzero(~np.isnan(sample.columns[column]))
         rows = sample.columns[column][people].astype(np.intp)
-        if (rows >= len(frame)).any() or (ids[rows] != np.asarray(sample.index)[people]).any():
-            raise InputError("The fit was made from other rows. Pass the same table as data=.")
+        fitted_times = np.broadcast_to(own[factor], len(sample))[people]
+        if (
+            (rows >= len(frame)).any()
+            or (ids[rows] != np.asarray(sample.index)[people]).any()
+            or not np.allclose(times[rows], fitted_times, rtol=1e-12)
+        ):
+            raise InputError(
+                "The fit was made from other rows. As data=, pass its table in the same order."
+            )
         result[rows] = values[:, people, fit.model.latent.index(factor)].T
     return pd.DataFrame(result, frame.index, [f"pv{k + 1}" for k in range(draws)])
 

@@ -64,7 +64,8 @@ class Study(Result):
     ) -> pd.DataFrame:
         """Both sets of scores for the rows of `data`, by default the study's own.
 
-        The prior is N(0, 1). With `covariates`, its mean and variance are regressed on them.
+        The prior is N(0, 1). With `covariates`, its mean and variance are regressed on them in
+        the rows that are scored.
         """
         frame = frame_of(self.table(data))
 

@@ -155,13 +155,19 @@ class Calibrator(Fitter):
     def calibrate(self, scale: Scale, near: Fitted | None = None) -> tuple[Fitted, Fit]:
         """A first fit, with the trait pointing the way that most items do.
 
-        `near` may have values for the items on any metric.
+        `near` may have values for the items on any metric, on which their limits then stay.
         """
         self._check_linked(scale)
         held = any(item.slope in scale.fixed for item in scale.items)
         if len(scale.items) > LONG_SCALE and (scale.groups[1:] or scale.terms) and not held:
             start = self._in_stages(scale, near)
             fitted, fit = self.fit(start.scale, start)
+            limits = dict(fitted.scale.limits)
+            # The stages moved the limit with the metric. It stays lower only if it has to.
+            if near is None and limits.pop(ANY, np.inf) < self.max_slope and fitted.capped:
+                with suppress(EstimationError):
+                    freer = self.fit(replace(fitted.scale, limits=limits), fitted)
+                    fitted, fit = max((fitted, fit), freer, key=lambda each: each[0].loglik)
         else:
             fitted, fit = self.fit(scale)
         signs = [np.sign(fitted.values[item.slope]) for item in scale.items]

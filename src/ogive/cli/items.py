@@ -1,5 +1,6 @@
 """`ogive irt` and `ogive dif`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -115,6 +116,11 @@ def irt(
             f"harmonize, or add --cluster {person}."
         )
     group, earlier = group and columns.term(group), fixed and ogive.load(fixed)
+    if isinstance(earlier, Mapping):
+        raise InputError(
+            f"{fixed} holds several subscales, and --fixed takes one. Harmonise and save the one "
+            "that you need."
+        )
     coding = answers.keywords(columns)
     keywords = keywords_of(columns, scale, design) | coding
     keywords |= stated(

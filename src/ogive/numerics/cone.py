@@ -37,7 +37,8 @@ def semidefinite_multipliers(
         z, y = pair[:, rows, columns]
         residual = z - start - response @ y
         gap = z @ y / len(block)
-        feasible = np.abs(residual).max() < 1e-9 * (1 + np.abs(z).max())
+        rounding = min(1e-15 * np.abs(y).max(), 1e-6)  # large where `response` is nearly singular
+        feasible = np.abs(residual).max() < 1e-9 * (1 + np.abs(z).max()) + rounding
         left = gain / (z_unit * y_unit) - y @ response @ y / 2 - z @ y
         enough = SHORTFALL * left / len(block) if left * z_unit * y_unit > FAR else 0.0
         if feasible and gap < max(2 * enough, 1e-13):
