@@ -69,7 +69,7 @@ def assess_pairs(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Finding:
     """A score test of one covariance between the residuals of each pair of categorical outcomes.
 
     At zero, the likelihood's slope in a covariance is its mixed derivative in the two means
-    (Price, 1958). So the integral stays that of the fitted model, under either link.
+    (Price's theorem). So the integral stays that of the fitted model, under either link.
     """
     nudges = {name: f"nudge {name}" for pair in pairs for name in pair}
     rows = [
