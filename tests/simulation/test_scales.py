@@ -119,3 +119,13 @@ def test_dif_by_the_time(data, loaded, by):
         answers = drawn.filter(regex=rf"^q1.*\[{wave}\]$")
         assert (answers.count(axis=1) == 1).all()
         assert answers.sum(axis=1).mean() == pytest.approx(rate, abs=0.1)
+
+
+def test_a_calibrations_own_fit_simulates_as_the_calibration_does(data, loaded):
+    calibration = ogive.irt(data, ITEMS, covariates=["x"])
+    plain, raised = moved(calibration.fit, "q1", "x>=40")
+    assert plain.x.to_numpy() == pytest.approx(data.x.to_numpy())
+    assert raised.equals((plain.x >= 39.5) & (plain.q1 == 0))
+    split = loaded(ogive.dif(data, ITEMS, by="g").calibration)
+    answered = split.fit.simulate(200, seed=1).filter(like="q2[").notna().sum(axis=1)
+    assert (answered == 1).all()

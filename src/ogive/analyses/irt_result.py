@@ -58,6 +58,10 @@ class Calibration(Result):
     given: Responses | None = None
     """Every row of the caller's table."""
 
+    def __post_init__(self) -> None:
+        # In place, as a copy of a loaded fit would lose the tables that were saved with it.
+        object.__setattr__(self.fit, "calibrated", (self.coding, self.scale))
+
     @classmethod
     def of(
         cls,

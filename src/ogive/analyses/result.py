@@ -54,6 +54,8 @@ class Fit(Estimated, Result):
     inputs: tuple[str, ...] = ()
     frame: Any = None
     """The caller's own table, whose layout simulated data follow."""
+    calibrated: Any = None
+    """The coding and scale of the calibration that holds this fit, which simulation needs."""
 
     KEPT = (
         "start",
@@ -68,7 +70,7 @@ class Fit(Estimated, Result):
         "difference_basis",
     )
     RAW = ("sample",)
-    UNSAVED = ("solution", "inputs", "frame")
+    UNSAVED = ("solution", "inputs", "frame", "calibrated")
 
     converged = True
     """A model that does not converge raises EstimationError and never becomes a fit."""

@@ -72,7 +72,7 @@ def simulate(
         table, person = calibration_table(calibration, sample), slice(None)
     else:
         table, person = _table(source, truth.model, sample, n is not None)
-        if not isinstance(source, str) and source.sample is None:
+        if not isinstance(source, str) and (source.sample is None or source.calibrated):
             table = in_own_units(table, scaling, truth.model)
     if latent:
         return table.assign(**{f"true_{f}": sample.columns[f][person] for f in truth.model.latent})

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.analyses.harmonize_items import StudyRecipe
 from ogive.analyses.irt_data import Coding
-from ogive.analyses.irt_result import Calibration
+from ogive.analyses.result import as_fit
 from ogive.data.frame import CUT, Frame
 from ogive.errors import InputError
 from ogive.model.expression import Expression, call, total
@@ -29,8 +29,9 @@ class Scaling:
 
     @classmethod
     def of(cls, source: Any) -> "Scaling":
-        if isinstance(source, Calibration):
-            coding, scale, groups = source.coding, source.scale, source.scale.groups
+        if calibrated := getattr(as_fit(source), "calibrated", None):
+            coding, scale = calibrated
+            groups = scale.groups
             centres = {term.name: term.centre for term in coding.terms if term.centre}
         elif isinstance(recipe := getattr(source, "recipe", None), StudyRecipe):
             coding, scale, centres = recipe.coding, recipe.scale, {}
