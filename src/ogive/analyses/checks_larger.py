@@ -50,19 +50,14 @@ def assess_rows(
     if columns:  # otherwise least squares reuses the sample's statistics
         sample = replace(sample, columns={**sample.columns, **columns})
     if fit.integration and fit.solution:
-        likelihood, theta, added, others = _around(fit, model, sample)
-        basis = np.hstack([added, others])
-        scores = likelihood.scores(theta, basis)
-        return _score_test(
-            fit, scores, _curvature(likelihood, theta, basis, scores, added.shape[1])
-        )
+        return _score_test(fit, model, sample)
     larger = estimate(model, sample, check_options(fit), start=fit.start)
-    new = [k for k, name in enumerate(larger.start) if name not in fit.start]
+    added = [k for k, name in enumerate(larger.start) if name not in fit.start]
     if fit.options.estimator != "ML":
-        return Finding("Wald", wald_of(larger, new), larger.theta[new])
+        return Finding("Wald", wald_of(larger, added), larger.theta[added])
     statistic = max(2 * (larger.value - fit.value), 0.0)
-    test = WaldTest(statistic, len(new), chisq_p(statistic, len(new)))
-    return Finding("likelihood-ratio", test, larger.theta[new])
+    test = WaldTest(statistic, len(added), chisq_p(statistic, len(added)))
+    return Finding("likelihood-ratio", test, larger.theta[added])
 
 
 def assess_pairs(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Finding:
@@ -141,13 +136,13 @@ def _curvature(
     return (weights @ scores - [each.gradient for each in ahead]) / steps[:, None]
 
 
-def _score_test(fit: Fit, scores: FloatArray, rows: FloatArray) -> Finding:
-    """From the added parameters' scores, less the part that the others can make up for.
-
-    The added ones come first, and `rows` are theirs in the information matrix.
-    """
+def _score_test(fit: Fit, model: Model, sample: Sample) -> Finding:
+    """From the added parameters' scores, less the part that the others can make up for."""
     assert fit.solution is not None
-    sample, count = fit.data("Checking the model"), len(rows)
+    likelihood, theta, added, others = _around(fit, model, sample)
+    basis, count = np.hstack([added, others]), added.shape[1]
+    scores = likelihood.scores(theta, basis)
+    rows = _curvature(likelihood, theta, basis, scores, count)
     outer = (scores.T * sample.row_weights) @ scores
     own, across = rows[:, :count], rows[:, count:]
     information = np.block([[(own + own.T) / 2, across], [across.T, fit.solution.information]])

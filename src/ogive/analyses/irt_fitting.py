@@ -111,10 +111,8 @@ class Fitter(ABC):
     def family(self, scale: Scale) -> tuple[Submodels, list[str]]:
         """The models nested in this one, and the labels of its parameters."""
         likelihood = Likelihood(*self.build(scale, {}), self.options)
-        labels, limits = (
-            free_labels(likelihood.system.parameters),
-            scale.slope_limits(self.max_slope),
-        )
+        labels = free_labels(likelihood.system.parameters)
+        limits = scale.slope_limits(self.max_slope)
         variances = np.isin(labels, [group.variance for group in scale.groups])
         upper = np.array([limits.get(label, np.inf) for label in labels])
         return Submodels(likelihood, np.where(variances, 1e-6, -upper), upper), labels

@@ -14,7 +14,6 @@ from ogive.analyses.replication import Replications, Running, replicate
 from ogive.analyses.result import Fit, estimate
 from ogive.analyses.simulate_population import Population
 from ogive.analyses.simulate_request import MAX_PEOPLE, fit_or_text, population
-from ogive.analyses.simulate_scale import Scaling
 from ogive.errors import EstimationError, InputError
 from ogive.model.simulation_design import waves_of
 from ogive.numerics.arrays import FloatArray
@@ -47,8 +46,8 @@ def power(
     running: Any = {name: options.pop(name) for name in Running.__annotations__ if name in options}
     if not isinstance(alpha, float) or not 0 < alpha < 1:
         raise InputError(f"alpha must be between 0 and 1, such as 0.05, not {alpha!r}.")
-    scaling, source = Scaling.of(source), fit_or_text(source)
-    truth = population(source, scaling, **options)
+    source = fit_or_text(source)
+    truth = population(source, **options)
     if not (sizes := listed(truth.size if n is None else n)):
         raise InputError("Say which sample sizes to try, as in n=[200, 400, 800].")
     sizes = sorted({whole_number(size, "n", 2, MAX_PEOPLE) for size in sizes})

@@ -58,8 +58,8 @@ def simulate(
             whose thresholds are given is categorical anyway.
     """
     calibration = source if isinstance(source, Calibration) and source.responses else None
-    scaling, source = Scaling.of(source), fit_or_text(source)
-    truth = population(source, scaling, **design)
+    source = fit_or_text(source)
+    truth = population(source, **design)
     if calibration and (people := truth.people):
         numbered = {**people.columns, ROW: np.arange(len(people), dtype=float)}
         truth = replace(truth, people=replace(people, columns=numbered))
@@ -73,7 +73,7 @@ def simulate(
     else:
         table, person = _table(source, truth.model, sample, n is not None)
         if not isinstance(source, str) and (source.sample is None or source.calibrated):
-            table = in_own_units(table, scaling, truth.model)
+            table = in_own_units(table, Scaling.of(source), truth.model)
     if latent:
         return table.assign(**{f"true_{f}": sample.columns[f][person] for f in truth.model.latent})
     return table

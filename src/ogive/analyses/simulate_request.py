@@ -48,7 +48,6 @@ def fit_or_text(source: Any) -> Fit | str:
 
 def population(
     source: Fit | str,
-    scaling: Scaling | None = None,
     /,
     *,
     values: Mapping[str, float] | None = None,
@@ -61,8 +60,8 @@ def population(
     dif: Mapping[str, Mapping[str, Any]] | None = None,
     **for_text: Any,
 ) -> Population:
-    """`simulate` documents the arguments. A calibration's fit needs its `scaling`."""
-    scaling = scaling or Scaling.of(source)
+    """`simulate` documents the arguments."""
+    scaling = Scaling.of(source)
     for name in for_text.keys() - set(_TEXT_OPTIONS):
         known = [*inspect.signature(population).parameters, *_TEXT_OPTIONS, "seed", "workers"]
         raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")

@@ -8,7 +8,6 @@ import numpy as np
 
 from ogive.analyses.harmonize_items import StudyRecipe
 from ogive.analyses.irt_data import Coding
-from ogive.analyses.result import as_fit
 from ogive.data.frame import CUT, Frame
 from ogive.errors import InputError
 from ogive.model.expression import Expression, call, total
@@ -29,7 +28,7 @@ class Scaling:
 
     @classmethod
     def of(cls, source: Any) -> "Scaling":
-        if calibrated := getattr(as_fit(source), "calibrated", None):
+        if calibrated := getattr(source, "calibrated", None):
             coding, scale = calibrated
             groups = scale.groups
             centres = {term.name: term.centre for term in coding.terms if term.centre}

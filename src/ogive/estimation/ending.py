@@ -9,7 +9,7 @@ from ogive.estimation.likelihood import Likelihood
 from ogive.estimation.objective import Bound, Solution
 from ogive.estimation.optimiser import Climb, Outcome, at_least
 from ogive.estimation.steps import Step, face
-from ogive.numerics.arrays import FloatArray
+from ogive.numerics.arrays import BoolArray, FloatArray
 
 LEAST_INFORMATION = 0.001
 """Less than this means a standard error of over 30 in the standardised moments."""
@@ -121,7 +121,7 @@ class Ending:
 
     def _turning(self, whitener: FloatArray) -> list[int]:
         """Parameters that move no moment just here, yet are held firmly, as `c` in `c**2` at 0."""
-        idle = np.flatnonzero(np.isnan(self._own_sizes()))
+        idle = np.flatnonzero(self._own_sizes()[1])
         if len(idle) != self.inert.shape[1]:
             return []
         both = np.hstack([self.inert, whitener])
@@ -129,15 +129,17 @@ class Ending:
         held = np.linalg.matrix_rank((self.climb.basis @ self.inert)[idle]) == len(idle)
         return idle.tolist() if held and firmness > FIRM + 10 * self.objective.noise else []
 
-    def _own_sizes(self) -> FloatArray:
-        """How much each parameter moves the standardised moments; NaN if not at all."""
-        theta = self.climb.theta
-        own = np.abs(self.objective.metric(theta, np.eye(len(theta))).diagonal())
-        sizes = np.sqrt(own / self.objective.people)
-        return np.where(sizes > 1e-6 * self._sizes_at_start(), sizes, np.nan)
+    def _own_sizes(self) -> tuple[FloatArray, BoolArray]:
+        """How much each parameter moves the standardised moments, and which move none.
 
-    def _sizes_at_start(self) -> FloatArray:
-        return np.asarray(np.linalg.norm(np.linalg.inv(self.climb.basis), axis=0))
+        Those are sized as they were at the start.
+        """
+        climb = self.climb
+        own = np.abs(self.objective.metric(climb.theta, np.eye(len(climb.theta))).diagonal())
+        sizes = np.sqrt(own / self.objective.people)
+        at_start = np.linalg.norm(np.linalg.inv(climb.basis), axis=0)
+        moving = sizes > 1e-6 * at_start
+        return np.where(moving, sizes, at_start), ~moving
 
     def _ridges(self, whitener: FloatArray) -> FloatArray:
         """Directions that move the moments but nobody's likelihood.
@@ -180,9 +182,7 @@ class Ending:
 
     def _fail(self, message: str, directions: FloatArray) -> NoReturn:
         """Name the parameters that take most part in these directions."""
-        sizes = self._own_sizes()
-        sizes = np.where(np.isnan(sizes), self._sizes_at_start(), sizes)
-        shares = np.abs(self.climb.basis @ directions) * sizes[:, None]
+        shares = np.abs(self.climb.basis @ directions) * self._own_sizes()[0][:, None]
         shares = (shares / np.maximum(shares.max(0), 1e-300)).max(1)
         names = self.objective.system.parameters.names
         culprits = [names[k] for k in np.argsort(-shares, kind="stable") if shares[k] > 0.1]

@@ -32,10 +32,8 @@ def unbounded_errors(solution: Solution, sample: Sample, options: Options) -> Fl
 
 def _covariance(solution: Solution, sample: Sample, options: Options) -> FloatArray:
     objective, theta = solution.objective, solution.theta
-    basis, parameters = (
-        whitened_basis(objective, theta, objective.people),
-        objective.system.parameters,
-    )
+    basis = whitened_basis(objective, theta, objective.people)
+    parameters = objective.system.parameters
     if parameters.equalities:
         held = parameters.lookup(jet.variable(theta, basis)).together(parameters.equalities)
         basis = basis @ null_space(jet.tangent(held, len(theta)), 1e-9)
