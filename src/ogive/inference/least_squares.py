@@ -179,11 +179,16 @@ def whitened_covariance(objective: LeastSquares) -> FloatArray:
     return objective.whiten(objective.whiten(objective.statistics.covariance).T)
 
 
-def open_directions(parameters: ParameterMap, theta: FloatArray) -> FloatArray:
-    """The directions that equality constraints leave open, whatever bounds hold."""
+def open_directions(
+    parameters: ParameterMap, theta: FloatArray, basis: FloatArray | None = None
+) -> FloatArray:
+    """The directions that equality constraints leave open, whatever bounds hold.
+
+    With a square `basis`, they are in its coordinates.
+    """
     if not parameters.equalities:
         return np.eye(len(theta))
-    lookup = parameters.lookup(jet.variable(theta))
+    lookup = parameters.lookup(jet.variable(theta, basis))
     normals = np.array([jet.tangent(lookup(each), len(theta)) for each in parameters.equalities])
     normals = _span(normals.T)
     return np.linalg.qr(normals, "complete")[0][:, normals.shape[1] :]

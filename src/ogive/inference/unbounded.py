@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
-from scipy.linalg import null_space
 
 from ogive.data.sample import Sample
 from ogive.data.sampling import total_covariance
@@ -12,7 +11,6 @@ from ogive.estimation.objective import Solution
 from ogive.estimation.optimiser import whitened_basis
 from ogive.inference import least_squares
 from ogive.model.options import Options
-from ogive.numerics import jet
 from ogive.numerics.arrays import FloatArray
 from ogive.numerics.threads import serial_blas
 
@@ -33,10 +31,7 @@ def unbounded_errors(solution: Solution, sample: Sample, options: Options) -> Fl
 def _covariance(solution: Solution, sample: Sample, options: Options) -> FloatArray:
     objective, theta = solution.objective, solution.theta
     basis = whitened_basis(objective, theta, objective.people)
-    parameters = objective.system.parameters
-    if parameters.equalities:
-        held = parameters.lookup(jet.variable(theta, basis)).together(parameters.equalities)
-        basis = basis @ null_space(jet.tangent(held, len(theta)), 1e-9)
+    basis = basis @ least_squares.open_directions(objective.system.parameters, theta, basis)
     if options.least_squares:
         return least_squares.covariance(replace(solution, basis=basis, bounds=()), sample, options)
     scores = cast(Any, objective).scores(theta, basis)
